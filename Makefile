@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+READY := .venv/ready
+
+.PHONY: setup equivalence test lint types mutation bench
+
+setup: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+equivalence: $(READY)
+	$(BIN)/pytest -m equivalence
+
+test: lint
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: $(READY) types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy and import-linter cannot see through an editable install, so they get the installed layout as links.
+types:
+	@tree=$$(mktemp -d) && trap 'rm -rf $$tree' EXIT && mkdir $$tree/gateclock && cd $$tree && \
+	ln -s $(CURDIR)/harness/* $(addprefix $(CURDIR)/,properties certificates engines models) gateclock && \
+	$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache -p gateclock && \
+	$(BIN)/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
+
+mutation: $(READY)
+	$(BIN)/python -m tests.mutation
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks

@@ -1,0 +1,30 @@
+"""The options that commands share, and the one way in which a command ends."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, NoReturn, Protocol
+
+import typer
+
+from gateclock.terminal import inert
+
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run file, or dev, p1, p2 or p3.")]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the run.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
+OutOption = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Where files go.")]
+SeedOption = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, help="Fixes whatever is random.")]
+SchedulerOption = Annotated[
+    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
+]
+
+
+class Result(Protocol):
+    def to_json(self) -> dict[str, Any]: ...
+
+
+def finish(result: Result, *, as_json: bool, holds: bool = True) -> NoReturn:
+    """Print the result, and exit 0 if what was checked holds, otherwise 1."""
+    print(json.dumps(result.to_json(), allow_nan=False) if as_json else inert(str(result)))
+    raise typer.Exit(0 if holds else 1)

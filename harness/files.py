@@ -1,0 +1,107 @@
+"""Reading users' files within limits, and writing ours whole or not at all."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gateclock.models import limits
+from gateclock.models.errors import InputError
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+RecordT = TypeVar("RecordT", bound="BaseModel")
+
+
+def read_bytes(path: Path, limit: int = limits.MAX_FILE_BYTES) -> bytes:
+    try:
+        limits.within(f"the size of {path} in bytes", path.stat().st_size, limit)
+        with path.open("rb") as file:
+            # A pipe or a device has no size to ask for, so the limit is kept while reading too.
+            data = bytearray()
+            while block := file.read(2**24):
+                data += block
+                limits.within(f"the size of {path} in bytes", len(data), limit)
+            return bytes(data)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: Path, limit: int = limits.MAX_FILE_BYTES) -> str:
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_json(path: Path, versions: dict[str, int]) -> dict[str, Any]:
+    """One of our JSON files. `versions` maps each kind that may be here to its newest known version."""
+    data = read_bytes(path)
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not whole JSON: {error}") from None
+    kind = document.get("kind") if isinstance(document, dict) else None
+    if not isinstance(kind, str) or kind not in versions:
+        raise InputError(f"{path} has kind {kind!r}, not {' or '.join(map(repr, versions))}")
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path} has no valid format version")
+    if version > versions[kind]:
+        raise InputError(
+            f"{path} has format version {version}, newer than {versions[kind]}; upgrade gateclock"
+        )
+    return dict(document)
+
+
+def validated(record: type[RecordT], document: object, source: object) -> RecordT:
+    """`document` as a pydantic record, or its first fault in one line."""
+    from pydantic import ValidationError
+
+    try:
+        return record.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise InputError(": ".join(filter(None, [str(source), where, first["msg"]]))) from None
+
+
+def read_record(path: Path, record: type[RecordT]) -> RecordT:
+    """A JSON file as the pydantic record whose `kind` and `version` fields default to the current format."""
+    kind, version = (record.model_fields[name].default for name in ("kind", "version"))
+    return validated(record, read_json(path, {kind: version}), path)
+
+
+@contextmanager
+def writing(path: Path, *, replace: bool) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` once the block has written all of it.
+
+    Reports are derived, and pass `replace=True`. Results pass False, and are never overwritten.
+    """
+    scratch = path.with_name(f".{path.stem}.{secrets.token_hex(4)}.partial{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
+            if not replace and path.exists():
+                raise InputError(f"{path} exists already, and results are never overwritten")
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def write_text(path: Path, text: str, *, replace: bool) -> None:
+    with writing(path, replace=replace) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def write_json(path: Path, document: object, *, replace: bool) -> None:
+    write_text(path, json.dumps(document, indent=1, allow_nan=False) + "\n", replace=replace)

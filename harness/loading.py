@@ -1,0 +1,66 @@
+"""Finding the object that a user names: built in, `file.py:name`, `module:name` or an entry point."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Mapping
+from functools import reduce
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from gateclock.engines.adapter import Engine
+from gateclock.models.errors import InputError, unknown
+
+
+def load_engine(name: str, built_in: Mapping[str, str]) -> Engine:
+    engine: Engine = load("engine", name, built_in)
+    if not callable(engine):
+        raise InputError(f"engine {name!r} is {type(engine).__name__}, not a function")
+    return engine
+
+
+def load(what: str, name: str, built_in: Mapping[str, str]) -> Any:
+    """Import the engine or model called `name`. Importing runs the user's code, as it must."""
+    target = built_in.get(name, name)
+    if ":" not in target:
+        if target.endswith(".py"):
+            raise InputError(f"name the {what} in that file too, as in {target}:my_{what}")
+        installed = {entry.name: entry.value for entry in entry_points(group=f"gateclock.{what}s")}
+        if name not in installed:
+            raise unknown(what, name, [*built_in, *installed])
+        target = installed[name]
+    place, _, attribute = target.rpartition(":")
+    try:
+        module = _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
+        return reduce(getattr, attribute.split("."), module)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot load {what} {name!r}: {type(error).__name__}: {error}") from None
+
+
+def _import_module(name: str) -> ModuleType:
+    if not name.startswith("gateclock.") and str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))  # as `python -m` would
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    path = path.resolve(strict=True)
+    name = path.stem
+    # Its own name where that is free, which numba's cache and pickle need to find it again.
+    while name in sys.modules:
+        if getattr(sys.modules[name], "__file__", None) == str(path):
+            return sys.modules[name]
+        name += "_"
+    if str(path.parent) not in sys.path:
+        sys.path.insert(0, str(path.parent))  # as `python file.py` would
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader  # a path that ends in .py always has a loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module

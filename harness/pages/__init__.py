@@ -1,0 +1,45 @@
+"""Self-contained HTML pages and the plots in them."""
+
+import base64
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gateclock.files import write_text, writing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def write_page(path: Path, template: str, **context: Any) -> None:
+    """Render one of this folder's templates, with every value escaped. A page replaces the old one."""
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: "\N{EN DASH}" if value is None else value,
+    )
+    environment.filters["data_uri"] = _data_uri
+    write_text(path, environment.get_template(template).render(context), replace=True)
+
+
+def new_figure(width: float = 9.0, height: float = 4.0) -> "Figure":
+    """A figure made without pyplot, so that the user's backend and open figures are left alone."""
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), dpi=110, layout="constrained")
+
+
+def write_picture(path: Path, figure: "Figure") -> None:
+    with writing(path, replace=True) as scratch:
+        figure.savefig(scratch)
+
+
+def _data_uri(figure: "Figure") -> str:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png")
+    return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()

@@ -1,0 +1,53 @@
+"""Text for a terminal: tables, progress, and users' words kept as words."""
+
+import io
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    """`text` with control characters spelt out, so that it cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A plain-text table. None is shown as a dash, and no cell is read as markup."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    grid = Table(*(Column(Text(inert(name)), overflow="fold") for name in header), box=None, pad_edge=False)
+    for row in rows:
+        grid.add_row(*(Text("-" if cell is None else inert(str(cell))) for cell in row))
+    text = io.StringIO()
+    Console(file=text, width=max(shutil.get_terminal_size((110, 24)).columns, 80), force_jupyter=False).print(
+        grid
+    )
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+@contextmanager
+def progress(label: str, total: float, *, shown: bool = True) -> Iterator[Callable[[float], None]]:
+    """A bar on stderr. Yields the function that advances it."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    remaining = TimeRemainingColumn(elapsed_when_finished=True)
+    with Progress(
+        *columns, remaining, console=Console(stderr=True), disable=not shown, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(inert(label), total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+class Printable:
+    """A result whose `__str__` is its summary, which a notebook then shows too."""
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(inert(str(self)))

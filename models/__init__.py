@@ -1,0 +1,1 @@
+"""What is trained and measured. No training arithmetic lives here."""

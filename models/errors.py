@@ -1,0 +1,16 @@
+"""The one exception that means "the input is at fault"."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad usage or input. The message is one line that names the cause; commands exit 2 with it."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that is not one of `known`, with the nearest one suggested."""
+    choices = list(known)
+    nearest = get_close_matches(name.lower(), choices, n=1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+    return InputError(f"unknown {what} {name!r}; {hint}")

@@ -1,0 +1,138 @@
+"""What an engine is given, and what it returns."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from gateclock.models import limits
+from gateclock.models.arrays import Array, as_array, as_scalar, finite_array, finite_number, whole_number
+from gateclock.models.errors import InputError, unknown
+
+Gate = Literal["learned", "decay-only", "frozen"]
+GATES: tuple[Gate, ...] = get_args(Gate)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class State:
+    """Rule coefficients `q` (K,), one memory coordinate an example `m` (n,), and the gate logit `z`."""
+
+    q: Array
+    m: Array
+    z: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Trace:
+    """Both mean squared errors after 0..steps updates, and the last state."""
+
+    train_risk: Array
+    heldout_risk: Array
+    final: State
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Problem:
+    """Data, hyperparameters and start state. The arrays are validated float64 copies of those given."""
+
+    phi_train: Array
+    y_train: Array
+    phi_heldout: Array
+    y_heldout: Array
+    theta: Array | None = None
+    p: int
+    beta: float
+    mu: float
+    eta: float
+    lambda_q: float
+    lambda_m: float
+    lambda_z: float
+    start: State
+    gate: Gate = "learned"
+
+    def __post_init__(self) -> None:
+        phi_train = _features("phi_train", self.phi_train, None)
+        n, k = phi_train.shape
+        phi_heldout = _features("phi_heldout", self.phi_heldout, k)
+        if not isinstance(self.start, State):
+            raise InputError(f"start must be a State, not {type(self.start).__name__}")
+        if self.gate not in GATES:
+            raise unknown("gate", str(self.gate), GATES)
+        clean: dict[str, Any] = {
+            "phi_train": phi_train,
+            "phi_heldout": phi_heldout,
+            "y_train": finite_array("y_train", self.y_train, (n,)),
+            "y_heldout": finite_array("y_heldout", self.y_heldout, (len(phi_heldout),)),
+            "theta": None if self.theta is None else finite_array("theta", self.theta, (k,)),
+            "p": whole_number("p", self.p, least=1),
+            "start": State(
+                q=finite_array("start.q", self.start.q, (k,)),
+                m=finite_array("start.m", self.start.m, (n,)),
+                z=finite_number("start.z", self.start.z),
+            ),
+        }
+        for name in ("beta", "mu", "eta"):
+            clean[name] = finite_number(name, getattr(self, name), above=0)
+        for name in ("lambda_q", "lambda_m", "lambda_z"):
+            clean[name] = finite_number(name, getattr(self, name), least=0)
+        limits.within("p", clean["p"], limits.MAX_POWER)
+        for name, value in clean.items():
+            object.__setattr__(self, name, value)
+        if self.theta is not None:
+            _require_product(phi_train, self.theta, self.y_train)
+
+    @property
+    def n(self) -> int:
+        return int(self.phi_train.shape[0])
+
+    @property
+    def k(self) -> int:
+        return int(self.phi_train.shape[1])
+
+    @property
+    def h(self) -> int:
+        return int(self.phi_heldout.shape[0])
+
+
+def read_trace(result: object, problem: Problem, steps: int) -> Trace:
+    """A NumPy copy of what an engine returned, or an InputError that names the wrong type or shape."""
+    if not isinstance(result, Trace):
+        raise InputError(f"the result is {type(result).__name__}, not a Trace")
+    if not isinstance(result.final, State):
+        raise InputError(f"final is {type(result.final).__name__}, not a State")
+    return Trace(
+        train_risk=as_array("train_risk", result.train_risk, (steps + 1,)),
+        heldout_risk=as_array("heldout_risk", result.heldout_risk, (steps + 1,)),
+        final=State(
+            q=as_array("final.q", result.final.q, (problem.k,)),
+            m=as_array("final.m", result.final.m, (problem.n,)),
+            z=as_scalar("final.z", result.final.z),
+        ),
+    )
+
+
+def require_size(name: str, rows: int, rules: int) -> None:
+    """Refuse a feature matrix of this shape if it is empty or past the limits."""
+    if min(rows, rules) < 1:
+        raise InputError(f"{name} needs at least one row and one column, not {rows} x {rules}")
+    limits.within(f"the number of rows in {name}", rows, limits.MAX_ROWS)
+    limits.within(f"the number of rules in {name}", rules, limits.MAX_RULES)
+    limits.within(f"the number of entries in {name}", rows * rules, limits.MAX_ENTRIES)
+
+
+def _features(name: str, value: object, rules: int | None) -> Array:
+    phi = finite_array(name, value, (None, rules))
+    require_size(name, *phi.shape)
+    return phi
+
+
+def _require_product(phi: Array, theta: Array, y: Array) -> None:
+    """Engines may train on either theta or y_train, so the two must be one target up to rounding."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        # Two evaluations of a K-term dot product differ by at most K eps times the sum of its terms' sizes.
+        rounding = len(theta) * np.finfo(float).eps * (np.abs(phi) @ np.abs(theta)) + np.finfo(float).tiny
+        wrong = np.flatnonzero(~(np.abs(phi @ theta - y) <= rounding))
+    if wrong.size:
+        raise InputError(
+            f"y_train[{wrong[0]}] is not phi_train @ theta in float64; for any other target, pass theta=None"
+        )

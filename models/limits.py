@@ -1,0 +1,16 @@
+"""Limits of size. Each is above real use, and is tested before the memory is spent."""
+
+from gateclock.models.errors import InputError
+
+MAX_ROWS = 1_000_000
+MAX_RULES = 4096
+MAX_ENTRIES = 50_000_000
+MAX_STEPS = 100_000_000
+MAX_POWER = 512
+MAX_CELLS = 4_194_304
+MAX_FILE_BYTES = 2**30
+
+
+def within(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"{what} is {size:,}, above the limit of {limit:,}")
