@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 
 import pytest
@@ -59,3 +60,61 @@ def python(tmp_path):
         return Ended(done.returncode, done.stdout, done.stderr)
 
     return run
+
+
+class Cluster:
+    """A real Dask scheduler and its workers, each a process of ours on the loopback interface."""
+
+    def __init__(self, folder):
+        self.folder, self.scheduler, self.workers = folder, None, []
+
+    def start(self, workers):
+        from distributed import Client
+
+        card = self.folder / "scheduler.json"
+        self.scheduler = self._dask("scheduler", "--port", "0", "--scheduler-file", card)
+        deadline = time.monotonic() + 120
+        while not (card.exists() and card.read_text().endswith("}")):
+            assert self.scheduler.poll() is None and time.monotonic() < deadline, f"see {self.folder}"
+            time.sleep(0.05)
+        self.address = json.loads(card.read_text())["address"]
+        for _ in range(workers):
+            # No nanny, so that a killed worker stays dead.
+            self.workers.append(self._dask("worker", self.address, "--nthreads", "1", "--no-nanny"))
+        with Client(self.address, set_as_default=False) as client:
+            client.wait_for_workers(workers, timeout=120)
+
+    def kill_worker(self):
+        """Kill one living worker outright, as a failing machine would."""
+        worker = self.workers.pop()
+        worker.kill()
+        worker.wait()
+
+    def stop(self):
+        while self.workers:
+            self.kill_worker()
+        if self.scheduler:
+            self.scheduler.kill()
+            self.scheduler.wait()
+
+    def _dask(self, *arguments):
+        local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        environment = os.environ | {
+            "DASK_TEMPORARY_DIRECTORY": str(self.folder),
+            "OMP_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+        with (self.folder / "dask.log").open("ab") as log:
+            command = [sys.executable, "-m", "dask", *map(str, arguments), *local]
+            return subprocess.Popen(command, cwd=self.folder, env=environment, stdout=log, stderr=log)
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    """A Dask cluster of two one-thread workers: `.address`, and `.kill_worker()`."""
+    running = Cluster(tmp_path_factory.mktemp("cluster"))
+    try:
+        running.start(workers=2)
+        yield running
+    finally:
+        running.stop()

@@ -1,0 +1,129 @@
+"""Many independent calls at once: on this machine's cores, or on a Dask cluster."""
+
+import ctypes
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+
+from gateclock.models.errors import InputError
+
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
+
+_IN_FLIGHT_PER_WORKER = 2  # one running and one waiting, so that no worker idles between items
+_CHECK_SECONDS = 2.0
+_ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
+)
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclass(frozen=True)
+class _Workers:
+    executor: Executor
+    count: Callable[[], int]  # asked again as work goes on, since a cluster grows and shrinks
+
+
+def worker_count(scheduler: str | None = None) -> int:
+    """How many calls run at once: the cores this process may use, or the threads of the cluster's workers."""
+    if scheduler is None:
+        from loky import cpu_count
+
+        return int(cpu_count())
+    with _cluster(scheduler) as workers:
+        return workers.count()
+
+
+def completed(
+    function: Callable[[ItemT], ResultT],
+    items: Iterable[ItemT],
+    *,
+    scheduler: str | None = None,
+    threads: bool = False,
+) -> Iterator[tuple[int, ResultT]]:
+    """Yield `(index, function(item))` as each call finishes, exactly once for each item.
+
+    Items are drawn only as workers come free. An exception in a call is raised here, and leaving the loop
+    stops the work. `threads` suits a function that releases the GIL; a cluster ignores it. A cluster runs a
+    call again if its worker dies, so `function` should return its result, not store it.
+    """
+    numbered = enumerate(items)
+    pending: dict[Future[ResultT], int] = {}
+    with _start(scheduler, threads) as workers:
+        count, counted = workers.count(), time.monotonic()
+        while True:
+            if time.monotonic() - counted > _CHECK_SECONDS:
+                count, counted = workers.count(), time.monotonic()
+            for index, item in islice(numbered, max(0, _IN_FLIGHT_PER_WORKER * count - len(pending))):
+                # Bound into one object, since Dask would search a bare argument for tasks of its own.
+                pending[workers.executor.submit(partial(function, item))] = index
+            if not pending:
+                return
+            for future in wait(pending, _CHECK_SECONDS, FIRST_COMPLETED).done:
+                yield pending.pop(future), future.result()
+
+
+def _start(scheduler: str | None, threads: bool) -> AbstractContextManager[_Workers]:
+    if scheduler is not None:
+        return _cluster(scheduler)
+    return _threads() if threads else _processes()
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[_Workers]:
+    from gateclock.cluster import connected, thread_count
+
+    with connected(address) as client:
+        yield _Workers(client.get_executor(pure=False), partial(thread_count, client, address))
+
+
+@contextmanager
+def _threads() -> Iterator[_Workers]:
+    from threadpoolctl import threadpool_limits
+
+    executor = ThreadPoolExecutor(worker_count())
+    with threadpool_limits(1):
+        try:
+            yield _Workers(executor, worker_count)
+        finally:
+            executor.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _processes() -> Iterator[_Workers]:
+    from loky import ProcessPoolExecutor
+
+    executor = ProcessPoolExecutor(
+        worker_count(), initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
+    finished = False
+    try:
+        yield _Workers(executor, worker_count)
+        finished = True
+    except BrokenExecutor as error:
+        raise InputError(f"a worker process was lost: {str(error).splitlines()[0]}") from error
+    finally:
+        executor.shutdown(kill_workers=not finished)
+
+
+def _follow_parent(parent: int) -> None:
+    """In a worker: leave Ctrl-C to the parent, which stops us, and end when it ends, however it ends."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":  # reaches even compiled code that holds the GIL, as the thread cannot
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
