@@ -1,0 +1,106 @@
+"""What a proof of the clock claims, as it is stored. Light to import."""
+
+from typing import Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+
+from gateclock.models import limits
+
+Time = Literal["t_mem", "t10", "t50", "t90"]
+TIMES: tuple[Time, ...] = get_args(Time)
+Event = Literal[Time, "first_unstable"]
+EVENTS: tuple[Event, ...] = (*TIMES, "first_unstable")
+Steps = tuple[int, int]
+
+_LABELS = {"t_mem": "t_mem", "t10": "T10", "t50": "T50", "t90": "T90"}
+
+
+class ClockProof(BaseModel):
+    """Claims about the run in exact real arithmetic. docs/clock-proof.md has the argument.
+
+    An event is (low, high) when it is proved to come at one of those steps. Otherwise it is None: proved not to
+    come by `steps` if it is listed in `absent`, and undecided if it is not.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Literal["clock-proof"] = "clock-proof"
+    version: Literal[1] = 1
+    verdict: Literal["proved", "undecided", "not-applicable"]
+    steps: int = Field(ge=0, le=limits.MAX_STEPS)
+    thresholds: dict[str, int | FiniteFloat] = Field(default_factory=dict)
+    t_mem: Steps | None = None
+    t10: Steps | None = None
+    t50: Steps | None = None
+    t90: Steps | None = None
+    category: str | None = None
+    first_unstable: Steps | None = None  # the first step at which eta times the sharpness is above 2
+    absent: tuple[Event, ...] = ()
+    gave_out_at: int | None = Field(default=None, ge=0)  # nothing is known of this step or later ones
+    sharpness: tuple[FiniteFloat, FiniteFloat] | None = None  # the largest of the steps that were followed
+    # These two tell how the proof went. They claim nothing about the run, and vary between machines.
+    radius: FiniteFloat | None = None
+    reason: str = ""
+
+    @property
+    def followed(self) -> int:
+        """The last step that the claims rest on."""
+        return self.steps if self.gave_out_at is None else min(self.gave_out_at - 1, self.steps)
+
+    def describe(self, event: Event) -> str:
+        """An event's step or steps, "never" or "undecided"."""
+        found: Steps | None = getattr(self, event)
+        if found is None:
+            return "never" if event in self.absent else "undecided"
+        return f"{found[0]:,}" if found[0] == found[1] else f"{found[0]:,} to {found[1]:,}"
+
+    def summary(self) -> str:
+        """The times and the category, in one line."""
+        if self.verdict == "not-applicable":
+            return f"clock proof not applicable: {self.reason}"
+        times = ", ".join(f"{_LABELS[time]} {self.describe(time)}" for time in TIMES)
+        why = f" ({self.reason})" if self.reason else ""
+        return f"proved over {self.steps:,} steps: {times}; category {self.category or 'undecided'}{why}"
+
+    def sharpness_summary(self) -> str:
+        """The largest sharpness along the path, and when the step first became too long for it."""
+        if self.sharpness is None:
+            return "sharpness along the path not bounded"
+        low, high = self.sharpness
+        largest = f"largest sharpness through step {self.followed:,} in [{low}, {high}]"
+        if "first_unstable" in self.absent:
+            return f"{largest}; eta times it never passes 2"
+        if self.first_unstable is None:
+            return f"{largest}; whether eta times it passes 2 is undecided"
+        return f"{largest}; eta times it first passes 2 at step {self.describe('first_unstable')}"
+
+    def unsupported(self, claimed: "ClockProof") -> list[str]:
+        """The fields of `claimed` that do not follow from this proof of the same problem.
+
+        Use `proving.recheck_clock` on a stored proof: it makes the fresh one so that any machine can confirm it.
+        """
+        if (self.steps, self.thresholds) != (claimed.steps, claimed.thresholds):
+            return ["steps" if self.steps != claimed.steps else "thresholds"]
+        holds = {event: _within(getattr(self, event), getattr(claimed, event)) for event in EVENTS} | {
+            "verdict": claimed.verdict
+            == (self.verdict if self.verdict == "not-applicable" else claimed.earned),
+            "category": claimed.category in (None, self.category),
+            "absent": set(claimed.absent) <= set(self.absent),
+            "sharpness": claimed.sharpness is None
+            or (self.followed == claimed.followed and _within(self.sharpness, claimed.sharpness)),
+        }
+        return [name for name, held in holds.items() if not held]
+
+    def supports(self, claimed: "ClockProof") -> bool:
+        """Whether this proof implies every claim of another proof of the same problem."""
+        return not self.unsupported(claimed)
+
+    @property
+    def earned(self) -> Literal["proved", "undecided"]:
+        """The verdict that the claims amount to: proved when the category and all four times are settled."""
+        settled = all(getattr(self, time) is not None or time in self.absent for time in TIMES)
+        return "proved" if settled and self.category is not None else "undecided"
+
+
+def _within(proved: tuple[float, float] | None, claimed: tuple[float, float] | None) -> bool:
+    return claimed is None or (proved is not None and claimed[0] <= proved[0] and proved[1] <= claimed[1])
