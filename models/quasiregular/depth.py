@@ -1,0 +1,69 @@
+"""The overregularisation depth D: how far the exception offset falls back after it has risen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+
+from gateclock.models.arrays import Array, finite_array, whole_number
+from gateclock.models.errors import InputError
+
+BURN_IN = 50  # Adam overshoots in its first few epochs
+WINDOW = 21  # and has brief spikes late in a run
+RESAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class Depth:
+    """The largest fall of the smoothed mean offset. A curve that never falls has depth 0."""
+
+    depth: float
+    peak: float
+    trough: float
+    peak_epoch: int
+    trough_epoch: int
+
+
+def depth(offsets: ArrayLike, *, burn_in: int = BURN_IN, window: int = WINDOW) -> Depth:
+    """D of one offset curve, or of the mean of several, one a row. Ties go to the earliest fall."""
+    curve = _smoothed(_rows(offsets).mean(axis=0), burn_in, window)
+    trough = int(np.argmax(_falls(curve)))
+    peak = int(np.argmax(curve[: trough + 1]))
+    first = burn_in + window // 2
+    high, low = float(curve[peak]), float(curve[trough])
+    return Depth(high - low, high, low, first + peak, first + trough)
+
+
+def depth_interval(
+    offsets: ArrayLike, *, seed: int = 0, burn_in: int = BURN_IN, window: int = WINDOW
+) -> tuple[float, float] | None:
+    """The 95 % percentile interval of D over resamplings of the rows. One row has none."""
+    curves = _smoothed(_rows(offsets), burn_in, window)
+    runs = len(curves)
+    if runs < 2:
+        return None
+    shares = np.random.default_rng(seed).multinomial(runs, np.full(runs, 1 / runs), RESAMPLES) / runs
+    low, high = np.quantile(_falls(shares @ curves).max(axis=1), (0.025, 0.975))
+    return float(low), float(high)
+
+
+def _rows(offsets: ArrayLike) -> Array:
+    rows = finite_array("offsets", np.atleast_2d(offsets), (None, None))
+    if not len(rows):
+        raise InputError("offsets holds no curve")
+    return rows
+
+
+def _smoothed(curves: Array, burn_in: int, window: int) -> Array:
+    """Centred means over full windows of the epochs from `burn_in` on."""
+    burn_in, window = whole_number("burn_in", burn_in, least=0), whole_number("window", window, least=1)
+    if window % 2 == 0:
+        raise InputError(f"window must be odd, so that it has a centre, not {window}")
+    if curves.shape[-1] <= burn_in + window:
+        raise InputError(f"a depth needs at least {burn_in + window} epochs, not {curves.shape[-1] - 1}")
+    return np.asarray(sliding_window_view(curves[..., burn_in:], window, axis=-1).mean(axis=-1))
+
+
+def _falls(curves: Array) -> Array:
+    return np.maximum.accumulate(curves, axis=-1) - curves
