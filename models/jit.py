@@ -1,0 +1,55 @@
+"""The one way in which the package compiles a function with numba."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar, cast, overload
+
+import numba
+
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+
+@overload
+def kernel(function: FunctionT, /) -> FunctionT: ...
+@overload
+def kernel(**options: Any) -> Callable[[FunctionT], FunctionT]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
+    """`numba.njit`, bare or with options: it releases the GIL, divides as NumPy does, and is cached.
+
+    The cache is dropped when any file that the kernel draws on changes. Where no cache folder can be
+    written, each process compiles for itself.
+    """
+
+    def compile_lazily(function: FunctionT) -> FunctionT:
+        dispatcher: Any = numba.njit(**{"nogil": True, "error_model": "numpy"} | options)(function)
+        # RuntimeError: no folder is writable. AttributeError: NUMBA_DISABLE_JIT gave the function back.
+        with suppress(RuntimeError, AttributeError):
+            dispatcher.enable_caching()
+            # numba stamps a cache with the kernel's own file alone, and has no public way to add more.
+            index = dispatcher._cache._cache_file
+            index._source_stamp = (index._source_stamp, _stamp(function.__module__))
+        return cast(FunctionT, dispatcher)
+
+    return compile_lazily if function is None else compile_lazily(function)
+
+
+@cache
+def _stamp(module: str) -> tuple[tuple[int, int], ...]:
+    """The size and time of each file of its own package that `module` imports from, however indirectly."""
+    package, found, waiting = module.partition(".")[0], set(), [module]
+    while waiting:
+        name = waiting.pop()
+        if name not in found and name.partition(".")[0] == package and name in sys.modules:
+            found.add(name)
+            if not hasattr(sys.modules[name], "__path__"):  # a package's names depend on who was imported
+                waiting += map(_home, vars(sys.modules[name]).values())
+    files = [getattr(sys.modules[name], "__file__", None) for name in sorted(found)]
+    return tuple((stat.st_size, stat.st_mtime_ns) for stat in (Path(file).stat() for file in files if file))
+
+
+def _home(value: object) -> str:
+    return value.__name__ if isinstance(value, ModuleType) else str(getattr(value, "__module__", ""))
