@@ -1,8 +1,19 @@
-"""What a model's gate hands the report."""
+"""What must be proved before a model's engines run."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gateclock.certificates.gated.records import GateCertificate, Identity
 
 
 @dataclass(frozen=True)
 class Gate:
-    pass
+    identities: Callable[[], "list[Identity]"]
+    # The derived Hessian, as MathML.
+    derivation: Callable[[], str]
+    # The verdict that each named run must get. An expected refusal shows that the gate can refuse.
+    expected: Mapping[str, str]
+    # The certificate of a named run; with the flag, the proof of its clock too.
+    certify: Callable[[str, bool], "GateCertificate"]

@@ -76,6 +76,6 @@ class Model:
     # The likely cause, given the case that failed and its shrunk form; None if the evidence shows none.
     explain: Callable[["Trial", Case, Case], str | None] | None = None
     # What must be proved before any engine runs.
-    gate: Callable[[], "Gate"] | None = None
+    gate: "Gate | None" = None
     # What no check of this model covers.
     not_checked: Sequence[str] = ()

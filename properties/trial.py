@@ -25,6 +25,16 @@ class Rounding:
         limits = np.finfo(precision)
         return cls(float(limits.eps) / 2, float(limits.tiny), float(limits.max))
 
+    @property
+    def flush(self) -> float:
+        """Below this a value is near underflow: its products lose digits, and may flush to zero."""
+        return self.tiny / self.unit
+
+    def of_sum(self, terms: int) -> float:
+        """The error of a sum of products in any order or basis, relative to the size of its terms."""
+        # One rounding a term at worst; 16 for the factors around the sum; and what LAPACK's SVD neglects.
+        return self.unit * (terms + 16 + min(max(math.pow(self.unit, -1 / 8), 10.0), 100.0))
+
 
 class Runner(Protocol):
     """An engine under observation. Both methods return NumPy copies, or raise Unsupported or Fault."""

@@ -1,0 +1,1 @@
+"""What must hold of an engine for the gated model."""

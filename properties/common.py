@@ -1,0 +1,28 @@
+"""Properties that hold for any model."""
+
+from hypothesis.strategies import SearchStrategy
+
+from gateclock.models.trees import shapes
+from gateclock.properties.model import Case, Property
+from gateclock.properties.trial import Trial
+
+
+def untouched(cases: SearchStrategy[Case], examples: int = 12) -> Property:
+    """Every call of every property is watched for this; here it has calls of its own."""
+    return Property(
+        name="untouched",
+        claim="A call changes neither its inputs nor what earlier calls returned.",
+        test=_untouched,
+        cases=cases,
+        examples=examples,
+        fuzz_weight=0.2,
+    )
+
+
+def _untouched(trial: Trial, case: Case) -> None:
+    # The runner raises a Fault if any of these calls writes to its problem or to an earlier result.
+    # The call of no steps leaves other values in any buffer that the engine reuses.
+    first, _, again = (trial.run(case.problem, steps) for steps in (case.steps, 0, case.steps))
+    trial.require(
+        shapes(first) == shapes(again), "malformed result", "two like calls differ in shape", step=case.steps
+    )

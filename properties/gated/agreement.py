@@ -1,0 +1,79 @@
+"""Comparing two traces of one run, under its allowance."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gateclock.engines.gated.reduced import reduced
+from gateclock.models.gated.problem import Problem, State, Trace
+from gateclock.properties.gated.bounds import MAX_LOGIT, Allowance, allowance
+from gateclock.properties.trial import Trial, norm
+
+RISKS = ("train_risk", "heldout_risk")
+PAPER_TOLERANCE = 2e-10
+PAPER_FIGURE = "largest gap as a share of the paper's atol = rtol = 2e-10"
+_LATER_STEPS = 4
+
+
+def compare_state(trial: Trial, got: State, expected: State, allowed: Allowance, note: str = "") -> None:
+    steps = len(allowed.train_risk) - 1
+    for name in ("q", "m", "z"):
+        trial.compare(
+            f"final.{name}{note}",
+            getattr(got, name),
+            getattr(expected, name),
+            getattr(allowed, name),
+            step=steps,
+        )
+
+
+def compare_traces(
+    trial: Trial,
+    got: Trace,
+    expected: Trace,
+    allowed: Allowance,
+    risks: tuple[str, ...] = RISKS,
+    note: str = "",
+) -> None:
+    compare_state(trial, got.final, expected.final, allowed, note)
+    count = allowed.decided_steps
+    for name in risks if count else ():
+        trial.compare_curve(
+            name + note, *(getattr(source, name)[:count] for source in (got, expected, allowed))
+        )
+
+
+def against_reference(
+    trial: Trial, problem: Problem, steps: int, got: Trace | None = None, note: str = ""
+) -> tuple[Trace, Trace, Allowance]:
+    """Compare the engine's run, or `got`, with the reference's. Returns both, and the allowance."""
+    got = got or trial.run(problem, steps)
+    allowed = allowance(problem, steps, trial.rounding)
+    expected = allowed.path.trace if trial.reference is reduced else trial.reference(problem, steps)
+    compare_traces(trial, got, expected, allowed, note=note)
+    return got, expected, allowed
+
+
+def whole_run(trial: Trial, problem: Problem, steps: int) -> tuple[Trace, Trace, Allowance]:
+    """The same, going on by single steps from later states where the dynamics amplify rounding."""
+    got, expected, allowed = against_reference(trial, problem, steps)
+    count, path = allowed.decided_steps, allowed.path
+    if count > steps:
+        trial.regimes.add("compared to its end")
+        return got, expected, allowed
+    trial.regimes.add("rounding amplified: later steps compared singly")
+    for t in np.unique(np.linspace(count, steps, _LATER_STEPS, dtype=int)).tolist():
+        state = State(q=path.q[t], m=path.a[t] @ path.memory_basis, z=float(path.z[t]))
+        in_range = norm(state.q) + norm(state.m) < trial.rounding.huge**0.25
+        if in_range and abs(problem.beta * state.z) <= MAX_LOGIT:
+            against_reference(trial, replace(problem, start=state), 1, note=f", going on from step {t}")
+    return got, expected, allowed
+
+
+def note_paper_criterion(trial: Trial, got: Trace, expected: Trace) -> None:
+    pairs = [(getattr(got, name), getattr(expected, name)) for name in RISKS]
+    pairs += [(getattr(got.final, name), getattr(expected.final, name)) for name in ("q", "m", "z")]
+    shares = [
+        np.max(np.abs(ours - theirs) / (1 + np.abs(theirs))) / PAPER_TOLERANCE for ours, theirs in pairs
+    ]
+    trial.figures[PAPER_FIGURE] = float(max(*shares, trial.figures.get(PAPER_FIGURE, 0.0)))

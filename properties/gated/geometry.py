@@ -1,0 +1,102 @@
+"""The sizes and curvature along a reference run, which the error bound is made from.
+
+With A = Phi / sqrt(n), the residual is r = (1 - g) sqrt(mu) m + g A q - y / sqrt(n), and
+d = A q - sqrt(mu) m is its derivative by g. In the singular basis of A, the Hessian is
+a row of 2 x 2 blocks (one mode of q with one of m) and a border that joins them to z.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gateclock.engines.gated.reduced import Path
+from gateclock.models.arrays import Array
+from gateclock.models.gated.problem import Problem
+from gateclock.properties.trial import norm
+
+# Growth below this, per step, is charged in full rather than resolved.
+_LEAST_GROWTH = 1e-7
+
+
+@dataclass(frozen=True)
+class Hessian:
+    """The Hessian's entries at each step (rows) and mode (columns)."""
+
+    qq: Array
+    qm: Array
+    mm: Array
+    qz: Array
+    mz: Array
+    zz: Array
+
+    def amplification(self, eta: float) -> Array:
+        """A bound of the 2-norm of the step's Jacobian I - eta H, and at least 1."""
+        border = np.hypot(norm(self.qz, 1), norm(self.mz, 1))
+        # The least shift that makes H definite, by bisection of its logarithm. Weyl's inequality starts it.
+        low = np.full_like(border, _LEAST_GROWTH / eta)
+        high = np.maximum(-self.zz, 0) + border + low
+        for _ in range(11):
+            middle = np.sqrt(low * high)
+            enough = self._definite(middle, 1)
+            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+        top = np.maximum((self.qq + self.mm).max(axis=1), self.zz) + border
+        overshoot = np.where(self._definite(np.full_like(top, 2 / eta), -1), 0, eta * top - 1)
+        return np.maximum(1 + eta * high, overshoot)
+
+    def _definite(self, shift: Array, sign: int) -> NDArray[np.bool_]:
+        """Whether shift I + sign H is positive definite: each block is, and so is the Schur complement."""
+        a, c = shift[:, None] + sign * self.qq, shift[:, None] + sign * self.mm
+        determinant = a * c - self.qm**2
+        pull = (c * self.qz**2 - 2 * sign * self.qm * self.qz * self.mz + a * self.mz**2) / determinant
+        return np.asarray(
+            ((a > 0) & (determinant > 0)).all(axis=1) & (shift + sign * self.zz > pull.sum(axis=1))
+        )
+
+
+class Geometry:
+    """Arrays have one entry a step. A "size" adds its terms' magnitudes, so nothing in it cancels."""
+
+    def __init__(self, problem: Problem, path: Path) -> None:
+        k, p, beta, root_mu = problem.k, problem.p, problem.beta, math.sqrt(problem.mu)
+        left, sigma, right = np.linalg.svd(problem.phi_train / math.sqrt(problem.n), full_matrices=False)
+        self.top_sigma, self.feature_size = float(sigma[0]), norm(sigma)
+
+        # The memory basis and the target, as coordinates: first along the modes, then across them.
+        columns = np.column_stack([path.memory_basis.T, problem.y_train / math.sqrt(problem.n)])
+        along = left.T @ columns
+        rest = np.asarray(np.linalg.qr(columns[:, k:] - left @ along[:, k:], mode="r"))
+        coordinates = np.block([[along], [np.zeros((len(rest), k)), rest]])
+
+        # An engine may hold a vector as its least-squares coefficients on Phi, whose terms can be larger.
+        kept = sigma > sigma[0] * max(problem.n, k) * np.finfo(float).eps
+        as_coefficients = self.feature_size * norm(along[kept, k:] / sigma[kept, None], 0)
+        sizes = np.maximum(norm(columns[:, k:], 0), as_coefficients)
+        self.theta_size = 0.0 if problem.theta is None else norm(problem.theta)
+        self.target_size = max(float(sizes[-1]), self.feature_size * self.theta_size)
+        self.q_size = norm(path.q, 1)
+        self.m_size = (
+            self.feature_size / root_mu * norm(path.a[:, :k], 1) + np.abs(path.a[:, k:]) @ sizes[:-1]
+        )
+
+        self.logit = beta * path.z
+        self.s, self.one_minus_s = np.exp(-np.logaddexp(0, -self.logit)), np.exp(-np.logaddexp(0, self.logit))
+        self.g = self.s**p
+        self.slope = p * beta * self.g * self.one_minus_s
+        bend = self.slope * beta * (p * self.one_minus_s - self.s)
+
+        g, slope = self.g[:, None], self.slope[:, None]
+        rule = path.q @ np.vstack([sigma[:, None] * right, np.zeros((len(rest), k))]).T
+        sigma = np.append(sigma, np.zeros(len(rest)))
+        memory = root_mu * path.a @ coordinates[:, :-1].T
+        residual, by_gate = (1 - g) * memory + g * rule - coordinates[:, -1], rule - memory
+        self.residual, self.by_gate = norm(residual, 1), norm(by_gate, 1)
+        self.hessian = Hessian(
+            qq=(g * sigma) ** 2 + problem.lambda_q,
+            qm=g * (1 - g) * root_mu * sigma,
+            mm=problem.mu * (1 - g) ** 2 + problem.lambda_m,
+            qz=slope * sigma * (g * by_gate + residual),
+            mz=slope * root_mu * ((1 - g) * by_gate - residual),
+            zz=(self.slope * self.by_gate) ** 2 + bend * (by_gate * residual).sum(axis=1) + problem.lambda_z,
+        )

@@ -1,0 +1,87 @@
+"""The gated model, as the harness sees it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gateclock.engines.adapter import Unsupported
+from gateclock.engines.gated import BUILT_IN
+from gateclock.models.gated.problem import Problem, Trace, read_trace
+from gateclock.properties.gated import calls, cases, closure, invariance
+from gateclock.properties.gated.diagnosis import explain
+from gateclock.properties.gated.named_runs import GATE
+from gateclock.properties.gated.simplifying import simpler
+from gateclock.properties.model import Case, Model
+
+_REFEREE_OPERATIONS = 300_000
+
+
+def _referee(problem: Problem, steps: int) -> Trace:
+    from gateclock.engines.gated.exact import exact, operations
+
+    if operations(problem, steps) > _REFEREE_OPERATIONS:
+        raise Unsupported("the case is too large to wait for the referee")
+    return exact(problem, steps)
+
+
+def _features(problem: Problem) -> Iterator[str]:
+    if problem.theta is None:
+        yield "out-of-span"
+    if problem.gate != "learned":
+        yield problem.gate
+
+
+def _regimes(case: Case) -> Iterator[str]:
+    problem: Problem = case.problem
+    n, k, start = problem.n, problem.k, problem.start
+    logit = problem.beta * start.z
+    fixed = None if problem.theta is None else 2.0**problem.p * problem.theta
+    if (
+        fixed is not None
+        and abs(logit) < 1e-3
+        and np.abs(start.q - fixed).max() <= 1e-3 * np.abs(fixed).max()
+    ):
+        yield "at the fixed point"
+    else:
+        yield "gate " + next(
+            (name for name, (low, high) in cases.PHASES.items() if low <= logit <= high), "far out"
+        )
+    yield "out of span" if problem.theta is None else "in span"
+    yield "n < K" if n < k else "n = K" if n == k else "n > K"
+    yield f"p = {problem.p}" if problem.p <= 3 else "p > 3"
+    flags = {
+        "n > 128": n > 128,
+        "K > 32": k > 32,
+        "h > 1000": problem.h > 1000,
+        "lambda_q > 0": problem.lambda_q > 0,
+        "starts with memory": start.m.any(),
+        "no steps": case.steps == 0,
+        "over 1000 steps": case.steps > 1000,
+    }
+    yield from (name for name, met in flags.items() if met)
+
+
+_LARGEST = np.max(cases.SHAPES, axis=0)
+
+MODEL = Model(
+    name="gated",
+    problem_type=Problem,
+    properties=[*closure.PROPERTIES, *invariance.PROPERTIES, *calls.PROPERTIES],
+    references=("reduced", "modal"),
+    engines=BUILT_IN,
+    checked=("autograd", "reduced", "modal"),
+    read_result=read_trace,
+    referee=_referee,
+    features=_features,
+    standard=("out-of-span",),
+    optional=("decay-only", "frozen"),
+    regimes=_regimes,
+    simpler=simpler,
+    explain=explain,
+    gate=GATE,
+    not_checked=(
+        "sizes past n = {}, K = {} and h = {}, and most sizes below; fuzzing visits others".format(*_LARGEST),
+        "whether and when a run near the edge of stability overflows, on which correct engines differ",
+        "held-out labels that are not Phi theta while theta is given, except that training ignores them",
+    ),
+)

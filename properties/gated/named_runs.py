@@ -1,0 +1,61 @@
+"""The named runs of the main job, and the gate that they pass before any engine trains them."""
+
+from dataclasses import replace
+from functools import cache
+
+from gateclock.certificates.gated.gate import certify_problem
+from gateclock.certificates.gated.records import GateCertificate, Identity
+from gateclock.models.gated import tasks
+from gateclock.models.gated.problem import Problem
+from gateclock.models.gated.runs import NAMED, PROFILES, Run
+from gateclock.properties.gating import Gate
+
+PROFILE_RUNS = {
+    f"{name} on {task}": replace(run, task=task)
+    for task in ("scalar", "dense")
+    for name, run in PROFILES.items()
+}
+# Groks as p1 does, but twenty times sooner, so that a slow engine can be followed all the way.
+QUICK = "quick on dense"
+REFUSED = "dev on scalar"
+RUNS = {
+    **PROFILE_RUNS,
+    QUICK: Run(task="dense", beta=2.0, eta=0.6, lambda_m=0.02, lambda_z=0.002, z0=-10.0, steps=4200),
+    REFUSED: NAMED["dev"],
+}
+
+
+@cache
+def problem_of(label: str) -> Problem:
+    run = RUNS[label]
+    return run.problem(tasks.dense(run.n, run.k, run.task_seed) if run.task == "dense" else tasks.scalar())
+
+
+@cache
+def certificate_of(label: str, prove: bool) -> GateCertificate:
+    return certify_problem(problem_of(label), label=label, steps=RUNS[label].steps, prove=prove)
+
+
+def is_certified(label: str) -> bool:
+    return certificate_of(label, False).verdict == "certified"
+
+
+@cache
+def _identities() -> list[Identity]:
+    from gateclock.certificates.gated.symbolic import prove_identities
+
+    return prove_identities()
+
+
+def _derivation() -> str:
+    from gateclock.certificates.gated.symbolic import hessian_mathml
+
+    return hessian_mathml()
+
+
+GATE = Gate(
+    identities=_identities,
+    derivation=_derivation,
+    expected={label: "refused" if label == REFUSED else "certified" for label in RUNS},
+    certify=certificate_of,
+)

@@ -1,0 +1,105 @@
+"""One step with each of its terms on a dial. It measures sensitivity, and explains failures."""
+
+import math
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from gateclock.models.arrays import Array
+from gateclock.models.gated.problem import Problem, State, Trace
+from gateclock.properties.gated.bounds import Allowance
+from gateclock.properties.trial import norm
+
+TERMS = (
+    "the data gradient of q",
+    "the data gradient of m",
+    "the data gradient of z",
+    "the decay of q",
+    "the decay of m",
+    "the decay of z",
+    "the gate g",
+    "the memory path (1 - g) B m",
+    "the rule path g Phi q",
+    "the target y",
+    "the train risk",
+    "the held-out risk",
+)
+# Dials that turn several terms at once.
+GROUPS = ("every data gradient", "every decay", "both risks", "eta", "beta", "mu")
+_NUDGE = 2.0**-20
+
+
+@np.errstate(all="ignore")
+def one_step(problem: Problem, dials: Mapping[str, float], early: Collection[str] = ()) -> Trace:
+    """Each term is multiplied by its dial. The parameters in `early` are updated before the others look."""
+
+    def dial(*names: str) -> float:
+        return math.prod(dials.get(name, 1.0) for name in names)
+
+    eta, beta = problem.eta * dial("eta"), problem.beta * dial("beta")
+    b = np.sqrt(problem.mu * dial("mu") * problem.n)
+
+    def look(state: State) -> tuple[float, float, dict[str, Array]]:
+        s, one_minus_s = np.exp(-np.logaddexp(0, [-beta * state.z, beta * state.z]))
+        g = dial("the gate g") * s**problem.p
+        rule, memory = problem.phi_train @ state.q, b * state.m
+        r = (
+            dial("the memory path (1 - g) B m") * (1 - g) * memory
+            + dial("the rule path g Phi q") * g * rule
+            - dial("the target y") * problem.y_train
+        )
+        miss = g * (problem.phi_heldout @ state.q) - problem.y_heldout
+        by_z = problem.p * beta * g * one_minus_s * ((rule - memory) @ r) * (problem.gate == "learned")
+        gradient = {"q": g * (r @ problem.phi_train), "m": (1 - g) * b * r, "z": by_z}
+        return (
+            dial("the train risk", "both risks") * (r @ r) / problem.n,
+            dial("the held-out risk", "both risks") * (miss @ miss) / problem.h,
+            gradient,
+        )
+
+    def moved(gradient: dict[str, Array], names: Collection[str]) -> dict[str, Array]:
+        return {
+            name: getattr(problem.start, name)
+            * (1 - eta * getattr(problem, f"lambda_{name}") * dial(f"the decay of {name}", "every decay"))
+            - eta * dial(f"the data gradient of {name}", "every data gradient") * gradient[name] / problem.n
+            for name in names
+            if name != "z" or problem.gate != "frozen"
+        }
+
+    train, heldout, gradient = look(problem.start)
+    values = vars(problem.start) | moved(gradient, early)
+    if early:
+        gradient = look(State(**values))[2]
+    final = State(**values | moved(gradient, set("qmz") - set(early)))
+    next_train, next_heldout, _ = look(final)
+    return Trace(
+        train_risk=np.array([train, next_train]), heldout_risk=np.array([heldout, next_heldout]), final=final
+    )
+
+
+@np.errstate(all="ignore")
+def scaled_gaps(one: Trace, other: Trace, allowed: Allowance) -> list[Array]:
+    """The signed gap of each quantity that is compared, in units of what is allowed; zero if undecided."""
+    pairs = [(getattr(one.final, name), getattr(other.final, name), getattr(allowed, name)) for name in "qmz"]
+    for name in ("train_risk", "heldout_risk"):
+        pairs += zip(getattr(one, name), getattr(other, name), getattr(allowed, name), strict=True)
+    return [np.atleast_1d((a - b) / bound if bound < math.inf else np.zeros_like(a)) for a, b, bound in pairs]
+
+
+def slope(problem: Problem, term: str, factor: float, base: Trace, allowed: Allowance) -> list[Array]:
+    """How the scaled gaps move as the term's dial turns from `factor`, where the step gives `base`."""
+    nudge = _NUDGE * max(abs(factor), 1.0)
+    return [gap / nudge for gap in scaled_gaps(one_step(problem, {term: factor + nudge}), base, allowed)]
+
+
+def sensitivity(problem: Problem, got: Trace, expected: Trace, allowed: Allowance) -> dict[str, float]:
+    """For each term, the least relative error that would have put some quantity out of bounds.
+
+    The error must cross the whole allowance, and the engine's present gap too, which might oppose it.
+    """
+    base = one_step(problem, {})
+    room = np.array([1 + norm(gap) for gap in scaled_gaps(got, expected, allowed)])
+    pulls = {
+        term: np.array([norm(gap) for gap in slope(problem, term, 1.0, base, allowed)]) for term in TERMS
+    }
+    return {term: float(1 / (pull / room).max()) for term, pull in pulls.items() if (pull / room).max() > 1}
