@@ -9,18 +9,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gateclock.engines.adapter import Unsupported as Unsupported
     from gateclock.engines.adapter import declare as declare
+    from gateclock.gated.run_files import problem as problem
     from gateclock.models.errors import InputError as InputError
     from gateclock.models.gated.problem import Problem as Problem
     from gateclock.models.gated.problem import State as State
     from gateclock.models.gated.problem import Trace as Trace
+    from gateclock.models.gated.runs import Run as Run
 
 _HOMES = {
     "InputError": "models.errors",
     "Problem": "models.gated.problem",
+    "Run": "models.gated.runs",
     "State": "models.gated.problem",
     "Trace": "models.gated.problem",
     "Unsupported": "engines.adapter",
     "declare": "engines.adapter",
+    "problem": "gated.run_files",
     "check": "checking.verbs",
     "fuzz": "checking.fuzzing",
     "replay": "checking.verbs",

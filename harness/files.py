@@ -2,11 +2,12 @@
 
 import json
 import os
+import reprlib
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 from gateclock.models import limits
 from gateclock.models.errors import InputError
@@ -17,18 +18,31 @@ if TYPE_CHECKING:
 RecordT = TypeVar("RecordT", bound="BaseModel")
 
 
-def read_bytes(path: Path, limit: int = limits.MAX_FILE_BYTES) -> bytes:
+@contextmanager
+def reading(path: Path, limit: int = limits.MAX_FILE_BYTES) -> Iterator[BinaryIO]:
+    """Open a user's file, unless it is above `limit` bytes."""
+    if "\0" in str(path):
+        raise InputError(f"cannot read {str(path)!r}: a path has no null character")
     try:
-        limits.within(f"the size of {path} in bytes", path.stat().st_size, limit)
         with path.open("rb") as file:
-            # A pipe or a device has no size to ask for, so the limit is kept while reading too.
-            data = bytearray()
-            while block := file.read(2**24):
-                data += block
-                limits.within(f"the size of {path} in bytes", len(data), limit)
-            return bytes(data)
+            limits.within(f"the size of {path} in bytes", os.fstat(file.fileno()).st_size, limit)
+            yield file
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    except MemoryError:
+        raise InputError(f"cannot read {path}: out of memory") from None
+
+
+def read_bytes(path: Path, limit: int = limits.MAX_FILE_BYTES) -> bytes:
+    with reading(path, limit) as file:
+        blocks = [file.read(os.fstat(file.fileno()).st_size)]
+        size = len(blocks[0])
+        # A pipe or a device has no size to ask for, so the limit is kept while reading too.
+        while block := file.read(2**20):
+            blocks.append(block)
+            size += len(block)
+            limits.within(f"the size of {path} in bytes", size, limit)
+        return b"".join(blocks)
 
 
 def read_text(path: Path, limit: int = limits.MAX_FILE_BYTES) -> str:
@@ -45,17 +59,22 @@ def read_json(path: Path, versions: dict[str, int]) -> dict[str, Any]:
         document = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not whole JSON: {error}") from None
+    require_format(document, versions, path)
+    return dict(document)
+
+
+def require_format(document: Any, versions: dict[str, int], source: object) -> None:
+    """Refuse a document of another kind, or from a later release."""
     kind = document.get("kind") if isinstance(document, dict) else None
     if not isinstance(kind, str) or kind not in versions:
-        raise InputError(f"{path} has kind {kind!r}, not {' or '.join(map(repr, versions))}")
+        raise InputError(f"{source} has kind {reprlib.repr(kind)}, not {' or '.join(map(repr, versions))}")
     version = document.get("version")
     if type(version) is not int or version < 1:
-        raise InputError(f"{path} has no valid format version")
+        raise InputError(f"{source} has no valid format version")
     if version > versions[kind]:
         raise InputError(
-            f"{path} has format version {version}, newer than {versions[kind]}; upgrade gateclock"
+            f"{source} has format version {version}, newer than {versions[kind]}; upgrade gateclock"
         )
-    return dict(document)
 
 
 def validated(record: type[RecordT], document: object, source: object) -> RecordT:

@@ -9,6 +9,7 @@ MAX_STEPS = 100_000_000
 MAX_POWER = 512
 MAX_CELLS = 4_194_304
 MAX_FILE_BYTES = 2**30
+MAX_RUN_FILE_BYTES = 2**16
 
 
 def within(what: str, size: int, limit: int) -> None:

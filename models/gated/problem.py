@@ -79,7 +79,7 @@ class Problem:
         for name, value in clean.items():
             object.__setattr__(self, name, value)
         if self.theta is not None:
-            _require_product(phi_train, self.theta, self.y_train)
+            require_product(phi_train, self.theta, self.y_train)
 
     @property
     def n(self) -> int:
@@ -126,7 +126,7 @@ def _features(name: str, value: object, rules: int | None) -> Array:
     return phi
 
 
-def _require_product(phi: Array, theta: Array, y: Array) -> None:
+def require_product(phi: Array, theta: Array, y: Array) -> None:
     """Engines may train on either theta or y_train, so the two must be one target up to rounding."""
     with np.errstate(over="ignore", invalid="ignore"):
         # Two evaluations of a K-term dot product differ by at most K eps times the sum of its terms' sizes.
