@@ -5,6 +5,7 @@ from typing import Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from gateclock.models import limits
+from gateclock.models.gated.endpoint import PAPER, Category, Thresholds
 
 Time = Literal["t_mem", "t10", "t50", "t90"]
 TIMES: tuple[Time, ...] = get_args(Time)
@@ -28,12 +29,12 @@ class ClockProof(BaseModel):
     version: Literal[1] = 1
     verdict: Literal["proved", "undecided", "not-applicable"]
     steps: int = Field(ge=0, le=limits.MAX_STEPS)
-    thresholds: dict[str, int | FiniteFloat] = Field(default_factory=dict)
+    thresholds: Thresholds = PAPER
     t_mem: Steps | None = None
     t10: Steps | None = None
     t50: Steps | None = None
     t90: Steps | None = None
-    category: str | None = None
+    category: Category | None = None
     first_unstable: Steps | None = None  # the first step at which eta times the sharpness is above 2
     absent: tuple[Event, ...] = ()
     gave_out_at: int | None = Field(default=None, ge=0)  # nothing is known of this step or later ones
