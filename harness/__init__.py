@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gateclock.engines.adapter import Unsupported as Unsupported
     from gateclock.engines.adapter import declare as declare
     from gateclock.gated.run_files import problem as problem
+    from gateclock.logs.classifying import classify as classify
     from gateclock.models.errors import InputError as InputError
     from gateclock.models.gated.problem import Problem as Problem
     from gateclock.models.gated.problem import State as State

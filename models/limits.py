@@ -10,6 +10,9 @@ MAX_POWER = 512
 MAX_CELLS = 4_194_304
 MAX_FILE_BYTES = 2**30
 MAX_RUN_FILE_BYTES = 2**16
+MAX_LOG_ROWS = 20_000_000
+MAX_LOG_COLUMNS = 100_000
+MAX_JSON_LOG_BYTES = 2**28
 
 
 def within(what: str, size: int, limit: int) -> None:
