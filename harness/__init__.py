@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gateclock.engines.adapter import Unsupported as Unsupported
     from gateclock.engines.adapter import declare as declare
+    from gateclock.gated.registry.judging import judge as judge
+    from gateclock.gated.registry.observing import observe as observe
+    from gateclock.gated.registry.sealing import seal as seal
     from gateclock.gated.run_files import problem as problem
     from gateclock.logs.classifying import classify as classify
     from gateclock.models.errors import InputError as InputError
@@ -33,6 +36,9 @@ _HOMES = {
     "verify": "gated.verifying",
     "predict": "gated.predicting",
     "run": "gated.running",
+    "seal": "gated.registry.sealing",
+    "observe": "gated.registry.observing",
+    "judge": "gated.registry.judging",
     "sweep": "gated.sweeps.sweeping",
     "classify": "logs.classifying",
 }

@@ -1,0 +1,73 @@
+"""An unfinished observation: one file for each chunk trained, bound to the seal and the engine."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from gateclock.files import read_record, write_json, writing
+from gateclock.gated.registry.chunks import Chunk
+from gateclock.gated.registry.folder import CHECKPOINTS, differing
+from gateclock.gated.registry.records import Observations
+from gateclock.models.errors import InputError
+from gateclock.models.gated.problem import State, Trace
+from gateclock.models.hashing import array_sha256, json_sha256
+from gateclock.models.trees import leaves
+
+
+class Checkpoints:
+    """Only the command that holds the folder's lock writes here; its workers write nothing."""
+
+    def __init__(self, folder: Path, begun: Observations) -> None:
+        """`begun` names the seal and the engine. Chunks that were trained under others are refused."""
+        self._place = folder / CHECKPOINTS
+        self._begun = begun.model_dump(mode="json")
+        path = self._place / "begun.json"
+        if not any(self._place.glob("*.npz")):
+            write_json(path, self._begun, replace=True)
+        earlier = read_record(path, Observations)
+        if other := differing(dict(leaves(earlier.model_dump(mode="json"))), dict(leaves(self._begun))):
+            began = f"this observation was begun with engine {earlier.engine.name!r}"
+            remedy = f"restore that, or delete {self._place} to begin again"
+            raise InputError(f"{began}, and since then {', '.join(other)} changed; {remedy}")
+
+    def save(self, chunk: Chunk) -> None:
+        traces = chunk.traces.values()
+        with writing(self._path(chunk.batch, chunk.reached), replace=True) as scratch:
+            np.savez(
+                scratch,
+                header=json.dumps({"arrays": chunk.arrays, "sha256": self._sha256(chunk)}),
+                risks=[(trace.train_risk, trace.heldout_risk) for trace in traces],
+                **{part: np.array([getattr(trace.final, part) for trace in traces]) for part in "qmz"},
+            )
+
+    def load(self, batch: int, reached: int) -> Chunk | None:
+        path = self._path(batch, reached)
+        if not path.exists():
+            return None
+        try:
+            with np.load(path, allow_pickle=False) as stored:
+                header = json.loads(str(stored["header"]))
+                rows = zip(header["arrays"], *(stored[part] for part in ("risks", *"qmz")), strict=True)
+            traces = {
+                cell: Trace(train_risk=train, heldout_risk=heldout, final=State(q=q, m=m, z=float(z)))
+                for cell, (train, heldout), q, m, z in rows
+            }
+            chunk = Chunk(batch, reached, traces, header["arrays"])
+            if header["sha256"] == self._sha256(chunk):
+                return chunk
+        except Exception:  # zipfile, NumPy and json each have several ways to say that a file is damaged
+            pass
+        raise InputError(f"the checkpoint {path} is damaged or was changed; delete it to train on from there")
+
+    def _path(self, batch: int, reached: int) -> Path:
+        return self._place / f"batch-{batch}-step-{reached}.npz"
+
+    def _sha256(self, chunk: Chunk) -> str:
+        numbers = {name: array_sha256(np.asarray(leaf)) for name, leaf in leaves(chunk.traces)}
+        return json_sha256([self._begun, chunk.batch, chunk.reached, chunk.arrays, numbers])
+
+
+def discard_checkpoints(folder: Path) -> None:
+    shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)

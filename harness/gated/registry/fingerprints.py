@@ -1,0 +1,45 @@
+"""What the seal pins outside its folder: the source files, and the arrays of each task."""
+
+from importlib import import_module
+from pathlib import Path
+
+from gateclock.gated.registry.records import Hashes
+from gateclock.models.gated.problem import Problem
+from gateclock.models.hashing import array_sha256, source_sha256
+
+# The files that decide a prediction or an observation. The rest of the package may change under a seal.
+DECIDING = {
+    "gateclock.models": ("arrays.py", "jit.py"),
+    "gateclock.models.gated": (
+        "endpoint*.py",
+        "families.py",
+        "populations.py",
+        "problem.py",
+        "runs.py",
+        "tasks.py",
+    ),
+    "gateclock.engines.gated": ("autograd*.py", "modal*.py"),
+    "gateclock.gated": ("training.py",),
+    "gateclock.gated.registry": (
+        "batches.py",
+        "checkpoints.py",
+        "chunks.py",
+        "observing.py",
+        "outcomes.py",
+        "sealing.py",
+    ),
+}
+_DATA = "phi_train", "y_train", "phi_heldout", "y_heldout", "theta"
+
+
+def source_hashes() -> Hashes:
+    return {
+        f"{package.replace('.', '/')}/{path.name}": source_sha256(path)
+        for package, patterns in DECIDING.items()
+        for pattern in patterns
+        for path in sorted(Path(import_module(package).__path__[0]).glob(pattern))
+    }
+
+
+def array_hashes(problem: Problem) -> Hashes:
+    return {name: array_sha256(array) for name in _DATA if (array := getattr(problem, name)) is not None}

@@ -1,0 +1,65 @@
+"""`registry judge`: the sealed rule, applied to the folder's files and to nothing else."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from gateclock.files import write_json
+from gateclock.gated.registry import folder as stored
+from gateclock.gated.registry.page import write_verdict_page
+from gateclock.gated.registry.records import Failure, Observations, Seal
+from gateclock.gated.registry.results import RegistryResult
+from gateclock.gated.registry.rules import before_observing, for_success, observed_cell
+from gateclock.models.errors import InputError
+
+
+def judge(folder: str | Path, *, out: str | Path | None = None) -> RegistryResult:
+    """Judge the registry in `folder`, and write verdict.json and verdict.html there, or to `out`.
+
+    Nothing is rebuilt, predicted or trained, so any later release gives the same verdict.
+    """
+    folder = Path(folder)
+    seal, result = _judged(folder)
+    out = folder if out is None else Path(out)
+    write_verdict_page(out / stored.PAGE, result, seal)
+    write_json(out / stored.VERDICT, result.to_json(), replace=True)
+    return result
+
+
+def _judged(folder: Path) -> tuple[Seal, RegistryResult]:
+    stamp = stored.read_seal(folder)
+    seal, digests = stamp.record, {"seal": stamp.digest}
+    changes = {stored.SEAL: stamp.changed, stored.PREDICTIONS: stored.changed_predictions(folder, seal)}
+    observations: Observations | None = None
+    if stored.present(folder, stored.OBSERVATIONS):
+        seen = stored.read_observations(folder)
+        observations, digests["observations"] = seen.record, seen.digest
+        foreign = observations.seal != stamp.digest and not stamp.changed
+        changes[stored.OBSERVATIONS] = seen.changed + ["the seal that it names"] * foreign
+    changed = [f"{part} in {file}" for file, parts in changes.items() for part in parts]
+
+    predictions = stored.read_predictions(folder).cells
+    cells, as_sealed = [], []
+    for name, sealed in seal.cells.items():
+        cell = observed_cell(seal, name, observations.cells.get(name) if observations else None)
+        cell = replace(cell, prediction=predictions.get(name))
+        as_sealed.append(replace(cell, failure=sealed.failure))
+        own_parts = {f"cells.{name}", f"tasks.{sealed.task}"}
+        if files := [file for file, parts in changes.items() if own_parts & set(parts)]:
+            detail = f"its entry in {' and '.join(files)} does not match its hash"
+            cell = replace(cell, failure=Failure(cause="hash", detail=detail))
+        cells.append(cell)
+
+    requirements = before_observing(as_sealed, seal.rule)
+    if observations:
+        requirements += for_success(cells, seal.rule)
+    elif not changed and all(requirement.holds for requirement in requirements):
+        raise InputError(f"{folder} is not observed yet; run or resume: gateclock registry observe DIR")
+    return seal, RegistryResult(
+        stage="judge",
+        name=seal.name,
+        cells=cells,
+        requirements=requirements,
+        digests=digests,
+        changed=changed,
+        engine=observations.engine if observations else None,
+    )

@@ -1,0 +1,154 @@
+"""`registry observe`: train every sealed cell, without sight of the predictions."""
+
+import inspect
+import sys
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from importlib.metadata import version
+from pathlib import Path
+
+from gateclock import terminal
+from gateclock.engines.adapter import Engine, batch_of
+from gateclock.gated.registry import folder as stored
+from gateclock.gated.registry.batches import Batch
+from gateclock.gated.registry.checkpoints import Checkpoints, discard_checkpoints
+from gateclock.gated.registry.chunks import Order, train_chunk
+from gateclock.gated.registry.fingerprints import array_hashes, source_hashes
+from gateclock.gated.registry.records import Observation, Observations, Observer, Seal
+from gateclock.gated.registry.results import RegistryResult
+from gateclock.gated.registry.rules import Requirement, observed_cell
+from gateclock.gated.run_files import load_run, load_task
+from gateclock.gated.run_keys import is_archive
+from gateclock.gated.training import Trainer
+from gateclock.models.errors import InputError
+from gateclock.models.gated.endpoint import Thresholds
+from gateclock.models.gated.runs import Run
+from gateclock.models.gated.tasks import Task
+from gateclock.models.hashing import source_sha256
+from gateclock.pool import completed
+
+
+def observe(
+    folder: str | Path, engine: Engine | str = "autograd", *, progress: bool = False
+) -> RegistryResult:
+    """Train the cells sealed in `folder`, and store what was seen. After a kill, call it again to resume."""
+    folder = Path(folder)
+    stamp = stored.read_seal(folder)
+    seal = stamp.record
+    with stored.locked(folder):
+        if stored.present(folder, stored.OBSERVATIONS):
+            discard_checkpoints(folder)
+            raise InputError(f"{folder} is observed already, and results are never overwritten; judge it")
+        _require_unchanged(
+            [f"{part} in {stored.SEAL}" for part in stamp.changed]
+            + [f"{part} in {stored.PREDICTIONS}" for part in stored.changed_predictions(folder, seal)]
+            + [f"the source file {name}" for name in stored.differing(seal.sources, source_hashes())]
+        )
+        if not seal.authorised:
+            raise InputError(
+                f"the predictions in {folder} fail the rule for observing, so the claim has failed"
+            )
+        runs = {name: _run(cell.run, folder) for name, cell in seal.cells.items() if not cell.failure}
+        tasks = _sealed_tasks(seal, runs)
+
+        with redirect_stdout(sys.stderr):
+            trainer = Trainer(engine)
+        for name, run in runs.items():
+            trainer.require_claims(run.problem(tasks[seal.cells[name].task]))
+        begun = Observations(seal=stamp.digest, engine=_observer(trainer), cells={})
+        checkpoints = Checkpoints(folder, begun)
+        batches = _batches(seal, runs, tasks, together=batch_of(trainer.engine) is not None)
+        _train(batches, engine, checkpoints, progress)
+
+        seen: dict[str, Observation] = {}
+        for batch in batches:
+            arrays = seal.tasks[seal.cells[next(iter(batch.runs))].task].arrays
+            seen |= batch.observations(checkpoints, arrays, Thresholds(**seal.thresholds))
+        observations = begun.model_copy(update={"cells": {name: seen[name] for name in runs}})
+        digest = stored.write_stamped(folder / stored.OBSERVATIONS, observations)
+        discard_checkpoints(folder)
+
+    cells = [observed_cell(seal, name, seen.get(name)) for name in seal.cells]
+    sound = sum(cell.failure is None for cell in cells)
+    return RegistryResult(
+        stage="observe",
+        name=seal.name,
+        cells=cells,
+        requirements=[Requirement("observed with no recorded failure", len(cells), sound, len(cells))],
+        digests={"seal": stamp.digest, "observations": digest},
+        engine=begun.engine,
+    )
+
+
+def _require_unchanged(changed: Sequence[str]) -> None:
+    if changed:
+        raise InputError(f"changed since the seal: {'; '.join(changed)}")
+
+
+def _run(keys: dict[str, object], folder: Path) -> Run:
+    task = keys.get("task")
+    return load_run(Run(), keys | {"task": folder.resolve() / str(task) if is_archive(task) else task})
+
+
+def _sealed_tasks(seal: Seal, runs: dict[str, Run]) -> dict[str, Task]:
+    """The data of each task, made or read afresh, and refused unless it has its sealed hashes."""
+    tasks, changed = {}, []
+    for name, run in {seal.cells[cell].task: run for cell, run in runs.items()}.items():
+        tasks[name] = load_task(run)
+        arrays = stored.differing(seal.tasks[name].arrays, array_hashes(run.problem(tasks[name])))
+        changed += [f"the array {array} of task {name}" for array in arrays]
+    _require_unchanged(changed)
+    return tasks
+
+
+def _observer(trainer: Trainer) -> Observer:
+    source = Path(getattr(inspect.getmodule(trainer.engine), "__file__", None) or "")
+    return Observer(
+        name=trainer.name.encode(errors="replace").decode(),
+        source_sha256=source_sha256(source) if source.is_file() else None,
+        precision=trainer.claims.precision,
+        libraries={name: version(name) for name in ("numpy", "numba", "torch")},
+    )
+
+
+def _batches(seal: Seal, runs: dict[str, Run], tasks: dict[str, Task], *, together: bool) -> list[Batch]:
+    groups: dict[tuple[str, object], dict[str, Run]] = {}
+    for name, run in runs.items():
+        groups.setdefault((seal.cells[name].task, run.steps if together else name), {})[name] = run
+    return [
+        Batch(number, tasks[task], group, seal.chunk_steps)
+        for number, ((task, _), group) in enumerate(groups.items())
+    ]
+
+
+class _Orders(Iterator[Order]):
+    """The next chunk of each waiting batch. Unlike a generator, it goes on when a batch joins the queue."""
+
+    def __init__(self, waiting: deque[Batch], engine: Engine | str) -> None:
+        self._waiting, self._engine = waiting, engine
+
+    def __next__(self) -> Order:
+        if not self._waiting:
+            raise StopIteration
+        return self._waiting.popleft().next_order(self._engine)
+
+
+def _train(batches: Sequence[Batch], engine: Engine | str, checkpoints: Checkpoints, shown: bool) -> None:
+    """The batches take turns, a chunk at a time, which keeps every core busy to the end."""
+    for batch in batches:
+        for chunk in batch.stored(checkpoints):
+            batch.take(chunk)
+    waiting = deque(batch for batch in batches if not batch.finished)
+    label = "resuming" if any(batch.done for batch in batches) else "observing"
+    left = sum((batch.steps - batch.done) * len(batch.runs) for batch in batches)
+    with terminal.progress(label, left, shown=shown) as advance:
+        while waiting:
+            for _, chunk in completed(train_chunk, _Orders(waiting, engine)):
+                checkpoints.save(chunk)
+                batch = batches[chunk.batch]
+                before = batch.done
+                batch.take(chunk)
+                advance((batch.done - before) * len(batch.runs))
+                if not batch.finished:
+                    waiting.append(batch)

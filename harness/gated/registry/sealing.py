@@ -1,0 +1,153 @@
+"""`registry seal`: certify and predict every cell, and fix it all by hashes before anything is trained."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from gateclock import terminal
+from gateclock.files import write_json
+from gateclock.gated.registry import folder as stored
+from gateclock.gated.registry.fingerprints import array_hashes, source_hashes
+from gateclock.gated.registry.outcomes import outcome_of
+from gateclock.gated.registry.plans import PAPER_PLAN, Plan, read_plan
+from gateclock.gated.registry.records import Failure, Prediction, Predictions, Seal, SealedCell, SealedTask
+from gateclock.gated.registry.results import RegistryResult
+from gateclock.gated.registry.rules import Cell, before_observing
+from gateclock.gated.run_files import load_task
+from gateclock.gated.run_keys import is_archive
+from gateclock.models.errors import InputError
+from gateclock.models.gated.endpoint import Thresholds
+from gateclock.models.gated.families import FAMILIES, RankFailure, family
+from gateclock.models.gated.problem import Problem
+from gateclock.models.gated.runs import Run
+from gateclock.models.gated.tasks import Task
+from gateclock.models.hashing import json_sha256
+from gateclock.pool import completed
+
+# A kill loses at most one chunk: a quarter of a short run, or some seconds of a long one.
+_CHUNK_STEPS, _LEAST_CHUNKS = 5000, 4
+
+
+def seal(
+    folder: str | Path, plan: str | Path | None = None, *, prove: bool = True, progress: bool = False
+) -> RegistryResult:
+    """Seal the paper's registry, or the one in the TOML file `plan`, into `folder`.
+
+    The seal is stored whatever it predicts. Its verdict says whether the cells may be observed.
+    """
+    folder, planned = Path(folder), read_plan(PAPER_PLAN if plan is None else Path(plan))
+    sources = source_hashes()
+    tasks: dict[str, Task | RankFailure] = {}
+    described: dict[str, SealedTask] = {}
+    for name, run in {task: run for (task, _), run in planned.runs.items()}.items():
+        try:
+            tasks[name], described[name] = _task(run)
+        except RankFailure as failure:
+            tasks[name], described[name] = failure, SealedTask()
+
+    with stored.locked(folder):
+        _require_unused(folder)
+        cells = _predicted_cells(planned, tasks, prove, progress)
+        requirements = before_observing(cells, planned.rule)
+        predicted = {cell.name: cell.prediction for cell in cells if cell.prediction}
+        predictions = Predictions(cells=predicted).model_dump(mode="json")
+        longest = max(run.steps for run in planned.runs.values())
+        manifest = Seal(
+            name=planned.name,
+            gateclock=version("gateclock"),
+            authorised=all(requirement.holds for requirement in requirements),
+            chunk_steps=min(_CHUNK_STEPS, -(-longest // _LEAST_CHUNKS)),
+            thresholds=asdict(planned.thresholds),
+            rule=planned.rule,
+            tasks=described,
+            cells={cell.name: _sealed(cell, planned.runs[cell.task, cell.profile], folder) for cell in cells},
+            sources=sources,
+            predictions=stored.part_hashes(predictions),
+        )
+        write_json(folder / stored.PREDICTIONS, predictions, replace=False)
+        try:
+            digest = stored.write_stamped(folder / stored.SEAL, manifest)
+        except BaseException:
+            (folder / stored.PREDICTIONS).unlink()  # half a seal would block the next attempt
+            raise
+    return RegistryResult(
+        stage="seal", name=planned.name, cells=cells, requirements=requirements, digests={"seal": digest}
+    )
+
+
+def _require_unused(folder: Path) -> None:
+    for name in stored.NAMES:
+        if stored.present(folder, name):
+            raise InputError(
+                f"{folder / name} exists already, and sealing never overwrites; name another DIR"
+            )
+
+
+def _task(run: Run) -> tuple[Task, SealedTask]:
+    task = load_task(run)
+    problem = run.problem(task)
+    if (rank := np.linalg.matrix_rank(problem.phi_train)) < problem.k:
+        raise RankFailure(f"the training rows have rank {rank}, and there are {problem.k} rules")
+    described = SealedTask(arrays=array_hashes(problem), shape=(problem.n, problem.h, problem.k))
+    if run.task not in FAMILIES:
+        return task, described
+    built = family(run.task)
+    split = json_sha256({"train": built.train, "heldout": built.heldout})
+    return task, described.model_copy(
+        update={"split": split, "dropped": built.dropped, "target": built.target}
+    )
+
+
+def _predicted_cells(
+    plan: Plan, tasks: Mapping[str, Task | RankFailure], prove: bool, shown: bool
+) -> list[Cell]:
+    cells, sound = {}, []
+    for (name, profile), run in plan.runs.items():
+        if isinstance(task := tasks[name], RankFailure):
+            cells[name, profile] = Cell(name, profile, Failure(cause="rank", detail=str(task)))
+        else:
+            sound.append(((name, profile), run, task))
+    orders = ((run.problem(task), run.steps) for _, run, task in sound)
+    with terminal.progress("sealing", len(sound), shown=shown) as advance:
+        for index, prediction in completed(partial(_predict, plan.thresholds, prove), orders):
+            place = sound[index][0]
+            cells[place] = Cell(*place, _failure(prediction, plan.rule.certified_only), prediction)
+            advance(1)
+    return [cells[place] for place in plan.runs]
+
+
+def _predict(thresholds: Thresholds, prove: bool, order: tuple[Problem, int]) -> Prediction:
+    from gateclock.certificates.gated.clock.proving import prove_clock
+    from gateclock.certificates.gated.gate import certify_problem
+    from gateclock.engines.gated.modal import modal
+
+    problem, steps = order
+    certificate = certify_problem(problem, label="the cell")
+    return Prediction(
+        gate_verdict=certificate.verdict,
+        gate_reason=certificate.reason,
+        lambda_max=certificate.lambda_max,
+        proof=prove_clock(problem, steps, thresholds) if prove else None,
+        outcome=outcome_of(problem, modal(problem, steps), thresholds),
+    )
+
+
+def _failure(prediction: Prediction, certified_only: bool) -> Failure | None:
+    if certified_only and prediction.gate_verdict != "certified":
+        return Failure(cause="gate", detail=f"{prediction.gate_verdict}: {prediction.gate_reason}")
+    if prediction.outcome.category == "nonfinite":
+        return Failure(cause="nonfinite", detail="the predicted run has a nonfinite risk")
+    return None
+
+
+def _sealed(cell: Cell, run: Run, folder: Path) -> SealedCell:
+    """An .npz is named from the folder, so that the two can move together."""
+    keys = asdict(run)
+    if is_archive(run.task):
+        keys["task"] = Path(os.path.relpath(Path(run.task).resolve(), folder.resolve())).as_posix()
+    return SealedCell(task=cell.task, profile=cell.profile, run=keys, failure=cell.failure)
