@@ -27,20 +27,30 @@ def _tanh(x: Any, real: Any) -> Any:
 
 
 @kernel(fastmath={"contract"})
+def activate(inputs: Floats) -> None:
+    """tanh in place. One loop over all rows leaves one remainder of a vector's width, not one a row."""
+    flat = inputs.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] = _tanh(flat[i], flat.dtype.type)
+
+
+@kernel(fastmath={"contract"})
 def first_layer(x: Floats, w1: Floats, b1: Floats, h1: Floats) -> None:
     for i in range(len(x)):
         point, row = x[i], h1[i]
         for j in range(len(w1)):
-            row[j] = _tanh(point * w1[j] + b1[j], x.dtype.type)
+            row[j] = point * w1[j] + b1[j]
+    activate(h1)
 
 
-@kernel(fastmath={"contract"})
+@kernel
 def second_layer(h2: Floats, b2: Floats) -> None:
     """Turn the product with w2 into the activations, in place."""
     for i in range(len(h2)):
         row = h2[i]
         for j in range(len(b2)):
-            row[j] = _tanh(row[j] + b2[j], h2.dtype.type)
+            row[j] += b2[j]
+    activate(h2)
 
 
 @kernel(fastmath={"contract"})

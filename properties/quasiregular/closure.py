@@ -1,0 +1,141 @@
+"""The engine computes what the reference does."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from hypothesis import strategies as st
+
+from gateclock.models.arrays import Array
+from gateclock.models.quasiregular.problem import CURVES, PARTS, Problem
+from gateclock.properties.common import untouched
+from gateclock.properties.model import Case, Property
+from gateclock.properties.quasiregular import cases
+from gateclock.properties.quasiregular.agreement import against_reference
+from gateclock.properties.quasiregular.cases import CALM, LEAST, PAPER, RAGGED, SQUARE, TALL, TINY
+from gateclock.properties.trial import Curves, Trial
+
+PAPER_STEPS, LONGEST = 8, 1200
+
+
+def _agrees(trial: Trial, case: Case) -> None:
+    against_reference(trial, case.problem, case.steps)
+
+
+def _whole_run(trial: Trial, case: Case) -> None:
+    got, expected, allowed = against_reference(trial, case.problem, case.steps)
+    if allowed.decided_steps < case.steps:
+        # Rounding has grown past the bound, so look at the end of the run by a step from there.
+        against_reference(trial, replace(case.problem, start=expected.final), 1, ", going on from the end")
+    elif case.steps == LONGEST:
+        trial.exhibits[f"{LONGEST:,} epochs on a tiny network"] = [
+            Curves(name, getattr(got, name), getattr(expected, name), bounds)
+            for name, bounds in zip(CURVES, allowed.curves, strict=True)
+            if name.endswith("risk")
+        ]
+
+
+def _against_referee(trial: Trial, case: Case) -> None:
+    assert trial.referee
+    trial.reference = trial.referee
+    against_reference(trial, case.problem, case.steps)
+    # With beta1 = 0, the first moment that comes back is the gradient itself.
+    against_reference(trial, replace(case.problem, beta1=0.0), 1, ", with beta1 = 0")
+
+
+def _neighbours(problem: Problem) -> Iterator[tuple[str, Problem]]:
+    """The problem with one thing changed: what a cache with a careless key takes for the same problem."""
+
+    def nudged(array: Array) -> Array:
+        other = array.copy()
+        other.flat[array.size // 2] = 1.5 * array.flat[array.size // 2] + 0.125
+        return other
+
+    for name in ("eta", "beta1", "beta2", "epsilon"):
+        yield name, replace(problem, **{name: 0.75 * getattr(problem, name) or 0.5})
+    for name in ("x_train", "y_train", "x_heldout", "y_heldout"):
+        yield name, replace(problem, **{name: nudged(getattr(problem, name))})
+    yield "f_heldout", replace(problem, f_heldout=problem.f_heldout + 0.125)
+    for name in ("exceptional", "interior"):
+        yield name, replace(problem, **{name: np.roll(getattr(problem, name), 1)})
+    start = problem.start
+    yield "start.count", replace(problem, start=replace(start, count=start.count + 1))
+    for part in PARTS:
+        layers = getattr(start, part)
+        changed = replace(start, **{part: layers._replace(w2=nudged(layers.w2))})
+        yield f"start.{part}", replace(problem, start=changed)
+
+
+def _repeated_calls(trial: Trial, case: Case) -> None:
+    for name, neighbour in _neighbours(case.problem):
+        trial.run(case.problem, case.steps)
+        against_reference(trial, neighbour, case.steps, f", called again with {name} changed")
+        if trial.first_mismatch():
+            return
+
+
+_SMALL_STEPS = cases.runs([(TINY, 1), (LEAST, 1), (SQUARE, 1)])
+_LARGE_STEPS = cases.runs([(RAGGED, 1), (TALL, 1)])
+_SHORT = cases.runs([(TINY, 2), (SQUARE, 7)])
+_CALM = cases.runs([(TINY, 2), (SQUARE, 7), (RAGGED, 7), (TINY, 67)], **CALM)
+_LONGEST = cases.runs([(TINY, LONGEST)], **CALM | {"eta": [1e-4], "count": [0], "moments": ["zero"]})
+_REFEREED = cases.runs([(TINY, 1), (LEAST, 1), (TINY, 2)])
+_REPEATED = cases.runs([(TINY, 1), (TINY, 2)], **CALM | {"moments": ["lively"], "epsilon": [1e-3]})
+
+
+def _planned_steps(random: np.random.Generator) -> Iterator[Case]:
+    yield from _SMALL_STEPS.planned(random, 91)
+    yield from _LARGE_STEPS.planned(random, 12)
+    yield from cases.runs([(TINY, 0)]).planned(random, 3)
+    yield from cases.runs([(PAPER, 1)]).planned(random, 1)
+
+
+def _planned_runs(random: np.random.Generator) -> Iterator[Case]:
+    yield from _CALM.planned(random, 9)
+    yield from _SHORT.planned(random, 16)
+    yield cases.paper_run(int(random.integers(2**31)), PAPER_STEPS)
+    yield from _LONGEST.planned(random, 1)
+
+
+PROPERTIES = [
+    Property(
+        name="single-step",
+        claim="From any weights, moments and count, one step gives the reference's state and scores.",
+        test=_agrees,
+        cases=_SMALL_STEPS.strategy(),
+        examples=10,
+        planned=_planned_steps,
+        fuzz_cases=_SMALL_STEPS.strategy() | cases.runs(cases.any_size(1)).strategy(),
+        fuzz_weight=6,
+    ),
+    Property(
+        name="whole-run",
+        claim="Whole runs give the reference's curves and last state.",
+        test=_whole_run,
+        cases=_SHORT.strategy(),
+        examples=4,
+        planned=_planned_runs,
+        fuzz_cases=st.one_of(
+            _SHORT.strategy(), _CALM.strategy(), cases.runs(cases.any_size(300), **CALM).strategy()
+        ),
+        fuzz_weight=3,
+    ),
+    Property(
+        name="referee",
+        claim="On a tiny network, gradients and steps agree with 200-bit differentiation of the risk.",
+        test=_against_referee,
+        cases=_REFEREED.strategy(),
+        examples=0,
+        planned=lambda random: _REFEREED.planned(random, 7),
+    ),
+    Property(
+        name="repeated-calls",
+        claim="A call at a shape already seen uses its own values, whichever one has changed.",
+        test=_repeated_calls,
+        cases=_REPEATED.strategy(),
+        examples=0,
+        planned=lambda random: _REPEATED.planned(random, 1),
+        fuzz_weight=0.1,
+    ),
+    untouched(_REPEATED.strategy(), examples=4),
+]

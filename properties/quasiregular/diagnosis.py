@@ -1,0 +1,97 @@
+"""The likely cause of a failure: the first stage of a step that is wrong, and a mistake that fits it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gateclock.models.arrays import Array
+from gateclock.models.quasiregular.problem import CURVES, Problem
+from gateclock.properties.model import Case
+from gateclock.properties.quasiregular import cases, slips
+from gateclock.properties.quasiregular.bounds import RUNS, allowance
+from gateclock.properties.trial import Trial
+
+
+@np.errstate(all="ignore")
+def explain(trial: Trial, found: Case, shrunk: Case) -> str | None:
+    # In a plain problem every term matters, so only the true cause fits it.
+    plain = next(
+        cases.runs([(cases.TINY, 1)], beta1=[0.8], beta2=[0.95]).planned(np.random.default_rng(0), 1)
+    )
+    if cause := _in_one_step(trial, plain.problem, name_mistake=True):
+        return cause
+    if cause := _in_one_step(trial, shrunk.problem, name_mistake=False):
+        return f"{cause}, on some problems only"
+    if shrunk.steps > 1:
+        got, expected = (run(shrunk.problem, shrunk.steps) for run in (trial.run, trial.reference))
+        gaps = np.abs(slips.packed(got.final) - slips.packed(expected.final))
+        if (gaps > allowance(shrunk.problem, shrunk.steps, trial.rounding).final).any():
+            return f"one step is right, but {shrunk.steps} in one call are not: something is stale or carried over"
+    return None
+
+
+def _in_one_step(trial: Trial, problem: Problem, *, name_mistake: bool) -> str | None:
+    got, start, count = trial.run(problem, 1), slips.packed(problem.start), problem.start.count + 1
+    final, true = slips.packed(got.final), slips.step(problem, start, count)
+    allowed = allowance(problem, 1, trial.rounding).final
+    if not np.isfinite(final).all():
+        return "an overflow or 0/0 where the true step is finite"
+    if got.final.count != count:
+        return f"the count goes from {count - 1} to {got.final.count} in one step"
+    wrong = (np.abs(final - true) > allowed).any(axis=1)
+    if wrong.any():
+        for mistake, guess in _mistakes(problem, start, count) if name_mistake else ():
+            # The allowance was sized for the true step; a far larger step rounds more, in proportion.
+            if (np.abs(final - guess) <= allowed + 100 * trial.rounding.unit * np.abs(guess - true)).all():
+                return mistake
+        if wrong[1] and wrong[2]:
+            return "both moments are wrong, which points to the gradient"
+        if wrong[1] or wrong[2]:
+            return f"the {'first' if wrong[1] else 'second'} moment is wrong, though the other is right"
+        return "the moments are right, but the update made from them is not"
+    curves, weights = np.array([getattr(got, name) for name in CURVES]).T, np.array([start[0], final[0]])
+    right = np.abs(curves - slips.scores(problem, weights)) <= RUNS * slips.score_slips(
+        problem, weights, trial.rounding
+    )
+    names = [name for name, holds in zip(CURVES, right.all(axis=0), strict=True) if not holds]
+    return f"the step is right, but {' and '.join(names)} is scored wrongly" if names else None
+
+
+def _mistakes(problem: Problem, start: Array, count: int) -> Iterator[tuple[str, Array]]:
+    """Each with the state that it would give."""
+    eta, beta1, beta2, epsilon = problem.eta, problem.beta1, problem.beta2, problem.epsilon
+    weights, g = start[0], slips.gradient(problem, start[0])
+    m, v = slips.moments(problem, start[1], start[2], g)
+    c1, c2 = 1 - beta1**count, 1 - beta2**count
+    updates = {
+        "epsilon is inside the square root": eta * m / c1 / np.sqrt(v / c2 + epsilon),
+        "epsilon is added before the bias correction": eta * m / c1 * np.sqrt(c2) / (np.sqrt(v) + epsilon),
+        "there is no bias correction": eta * m / (np.sqrt(v) + epsilon),
+        "the first moment has no bias correction": eta * m / (np.sqrt(v / c2) + epsilon),
+        "the second moment has no bias correction": eta * m / c1 / (np.sqrt(v) + epsilon),
+        "the bias correction's count is one too low": slips.update(problem, m, v, count - 1),
+        "the bias correction's count is one too high": slips.update(problem, m, v, count + 1),
+        "the bias correction ignores start.count": slips.update(problem, m, v, 1),
+        "the update uses the old moments": slips.update(problem, start[1], start[2], count),
+    }
+    yield from ((mistake, np.array([weights - update, m, v])) for mistake, update in updates.items())
+    yield "the moments in start are ignored", slips.step(problem, start * [[1], [0], [0]], count)
+    yield "beta1 and beta2 are swapped", slips.step(replace(problem, beta1=beta2, beta2=beta1), start, count)
+    for name, usual in (
+        ("beta1", 0.9),
+        ("beta2", 0.999),
+        ("beta2", 0.99),
+        ("epsilon", 1e-8),
+        ("epsilon", 1e-7),
+    ):
+        yield (
+            f"{name} is {usual:g}, whatever is asked",
+            slips.step(replace(problem, **{name: usual}), start, count),
+        )
+    for name in ("eta", "beta1", "beta2", "epsilon"):
+        rounded = replace(problem, **{name: np.float32(getattr(problem, name))})
+        yield f"{name} is rounded to float32", slips.step(rounded, start, count)
+    for factor, mistake in ((0.5, "halved"), (2, "doubled"), (problem.n, "a sum, not a mean")):
+        m, v = slips.moments(problem, start[1], start[2], factor * g)
+        yield f"the gradient is {mistake}", np.array([weights - slips.update(problem, m, v, count), m, v])

@@ -1,0 +1,48 @@
+"""The quasiregular model, as the harness sees it."""
+
+from collections.abc import Iterator
+
+from gateclock.engines.quasiregular import BUILT_IN
+from gateclock.models.quasiregular.problem import Problem, read_trace
+from gateclock.properties.model import Case, Model
+from gateclock.properties.quasiregular import closure, invariance
+from gateclock.properties.quasiregular.diagnosis import explain
+from gateclock.properties.quasiregular.simplifying import simpler
+
+
+def _regimes(case: Case) -> Iterator[str]:
+    problem: Problem = case.problem
+    start = problem.start
+    flags = {
+        "first update": start.count == 0,
+        "count > 1000": start.count > 1000,
+        "starts with moments": start.m.w2.any(),
+        "saturated units": abs(start.weights.w1).max() > 20,
+        "a beta of 0": not problem.beta1 or not problem.beta2,
+        "epsilon > 1e-4": problem.epsilon > 1e-4,
+        "n > 128": problem.n > 128,
+        "the paper's network": problem.widths == (128, 128),
+        "no steps": case.steps == 0,
+        "over 1000 steps": case.steps > 1000,
+    }
+    yield from (name for name, met in flags.items() if met)
+
+
+MODEL = Model(
+    name="quasiregular",
+    problem_type=Problem,
+    properties=[*closure.PROPERTIES, *invariance.PROPERTIES],
+    references=("backprop", "autograd"),
+    engines=BUILT_IN,
+    checked=("autograd", "backprop"),
+    read_result=read_trace,
+    referee="exact",
+    regimes=_regimes,
+    simpler=simpler,
+    explain=explain,
+    not_checked=(
+        "the step size: no step-size certificate applies to Adam",
+        f"runs of the paper's network past {closure.PAPER_STEPS} epochs; a tiny one is run for {closure.LONGEST:,}",
+        "most sizes of network and data; fuzzing visits others",
+    ),
+)
