@@ -7,6 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gateclock.checking.fuzzing import fuzz as fuzz
+    from gateclock.checking.under_pytest import suite as suite
+    from gateclock.checking.verbs import check as check
+    from gateclock.checking.verbs import replay as replay
     from gateclock.engines.adapter import Unsupported as Unsupported
     from gateclock.engines.adapter import declare as declare
     from gateclock.gated.registry.judging import judge as judge
@@ -19,6 +23,10 @@ if TYPE_CHECKING:
     from gateclock.models.gated.problem import State as State
     from gateclock.models.gated.problem import Trace as Trace
     from gateclock.models.gated.runs import Run as Run
+    from gateclock.properties.model import Case as Case
+    from gateclock.properties.model import Model as Model
+    from gateclock.properties.model import Property as Property
+    from gateclock.properties.trial import Trial as Trial
 
 _HOMES = {
     "InputError": "models.errors",
@@ -29,6 +37,11 @@ _HOMES = {
     "Unsupported": "engines.adapter",
     "declare": "engines.adapter",
     "problem": "gated.run_files",
+    "Case": "properties.model",
+    "Model": "properties.model",
+    "Property": "properties.model",
+    "Trial": "properties.trial",
+    "suite": "checking.under_pytest",
     "check": "checking.verbs",
     "fuzz": "checking.fuzzing",
     "replay": "checking.verbs",

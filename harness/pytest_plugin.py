@@ -1,1 +1,58 @@
-"""placeholder"""
+"""The pytest plug-in. It loads in every pytest run of the environment, so it only declares options here.
+
+The work is in `checking.under_pytest`, which is imported once a gateclock test is met.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+
+STEP_ARGUMENTS = ("gateclock_gate", "gateclock_property", "gateclock_step")
+_NAME = "gateclock-session"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add: Callable[..., None] = parser.getgroup("gateclock").addoption
+    add("--gateclock-engine", metavar="ENGINE", help="check this engine instead of the built-in ones")
+    add("--gateclock-model", metavar="MODEL", help="gated, quasiregular, or file.py:name")
+    add("--gateclock-precision", choices=["float64", "float32"], help="default: what the engine declares")
+    add("--gateclock-timeout", metavar="S", type=float, help="seconds allowed to one engine call")
+    add("--gateclock-seed", metavar="N", type=int, default=0, help="fixes the cases (default: 0)")
+    add(
+        "--gateclock-report",
+        metavar="DIR",
+        default="reports",
+        help="where the report goes (default: reports)",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "equivalence: gateclock's gate and properties")
+    if config.getoption("dist", "no") != "no":
+        config.pluginmanager.register(_Controller(config))
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    for argument in STEP_ARGUMENTS:
+        if argument in metafunc.fixturenames:
+            _session(metafunc.config).parametrize(metafunc, argument)
+
+
+class _Controller:
+    """xdist's controller collects nothing, so it first learns of gateclock's tests from their reports."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, "gateclock") and not self._config.pluginmanager.has_plugin(_NAME):
+            _session(self._config).pytest_runtest_logreport(report)
+
+
+def _session(config: pytest.Config) -> Any:
+    if not config.pluginmanager.has_plugin(_NAME):
+        from gateclock.checking.under_pytest import Session
+
+        config.pluginmanager.register(Session(config), _NAME)
+    return config.pluginmanager.get_plugin(_NAME)

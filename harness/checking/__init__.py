@@ -1,0 +1,1 @@
+"""Checking, fuzzing and replaying any engine of any model."""

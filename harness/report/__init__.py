@@ -1,0 +1,1 @@
+"""The certificate report: its records, its text and its page."""

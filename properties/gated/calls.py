@@ -92,7 +92,7 @@ PROPERTIES = [
         planned=lambda random: _REPEATED.planned(random, 5),
         fuzz_weight=0.1,
     ),
-    untouched(cases.runs(cases.SHORT_RUNS[:1] + [((33, 17, 129), 1)]).strategy()),
+    untouched(cases.runs([((5, 3, 4), 2), ((33, 17, 129), 1)]).strategy()),
     Property(
         name="batch",
         claim="Each member of a batch gets the result that it would get alone.",

@@ -109,8 +109,8 @@ def explain(trial: Trial, found: Case, shrunk: Case) -> str | None:
 
 
 def _hint(problem: Problem) -> str:
-    logit = problem.beta * problem.start.z
-    return f"the smallest found has n = {problem.n}, K = {problem.k}, h = {problem.h}, p = {problem.p}, beta z = {logit:.3g}"
+    sizes = f"n = {problem.n}, K = {problem.k}, h = {problem.h}, p = {problem.p}"
+    return f"the smallest found has {sizes}, beta z = {problem.beta * problem.start.z:.3g}"
 
 
 def _shifted(trial: Trial, case: Case) -> str | None:

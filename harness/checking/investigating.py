@@ -1,0 +1,165 @@
+"""From a failing attempt to a finding: does it recur, how small can it be, and what is the likely cause?"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gateclock.checking.attempts import Attempt, attempt, gap_record
+from gateclock.checking.case_files import case_record
+from gateclock.checking.shrinking import shrink
+from gateclock.checking.subject import Call, Subject
+from gateclock.engines.adapter import Unsupported
+from gateclock.models.trees import first_difference, leaves
+from gateclock.properties.model import Case, Property
+from gateclock.properties.trial import Fault
+from gateclock.report.records import REFERENCE_AT_FAULT, Failure
+
+STATE_KEPT = "state kept between calls: the result depends on what the engine was called with before"
+FIRST_CALL = "only the first call in a process, or at a shape, is wrong: look at warm-up and autotuning runs"
+NOT_RECURRING = "it did not recur on the same case: a race, uninitialised memory, or state kept between calls"
+FLOAT32 = (
+    "the engine computes in float32: its results are float32 numbers, and within float32 bounds. "
+    "If that is meant, use --precision float32; if not, look for a default dtype (JAX needs jax_enable_x64)"
+)
+REFERENCE = "the referee agrees with the engine, so the reference is at fault; please report this case"
+_NUMERIC = ("mismatch", "nonfinite")
+_RETRIES = 3
+
+
+@dataclass(frozen=True)
+class _Finding:
+    shown: Attempt
+    cause: str | None = None
+    before: Sequence[Call] = ()
+    recurs: bool = True
+
+
+def investigate(subject: Subject, prop: Property, found: Attempt, *, effort: float) -> Failure:
+    """`effort` scales the time spent on shrinking. With none, the failure is reported as it was found."""
+    finding = _examine(subject, prop, found, effort) if effort and not subject.hung else _Finding(found)
+    return describe(
+        subject, prop, finding.shown, finding.cause, finding.before, finding.recurs, ask=bool(effort)
+    )
+
+
+def describe(
+    subject: Subject,
+    prop: Property,
+    shown: Attempt,
+    cause: str | None = None,
+    before: Sequence[Call] = (),
+    recurs: bool = True,
+    ask: bool = True,
+) -> Failure:
+    assert shown.fault
+    return Failure(
+        property=prop.name,
+        kind=REFERENCE_AT_FAULT if cause == REFERENCE else shown.fault.kind,
+        message=shown.fault.message,
+        cause=cause,
+        recurs=recurs,
+        gap=gap_record(shown.mismatch) if shown.mismatch else None,
+        referee=_referee_value(subject, shown) if ask else None,
+        case=case_record(subject, prop, shown.case, before),
+    )
+
+
+def after(subject: Subject, prop: Property, case: Case, before: Sequence[Call]) -> Attempt:
+    """Attempt the case. If it depends on earlier calls, those are made first, in a new process."""
+    if before:
+        subject.close()
+    for call in before:
+        with suppress(Fault, Unsupported):
+            subject.run(*call)
+    return attempt(subject, prop, case)
+
+
+def _examine(subject: Subject, prop: Property, found: Attempt, effort: float) -> _Finding:
+    def fails(case: Case, before: Sequence[Call] = ()) -> bool:
+        subject.close()
+        return not subject.hung and after(subject, prop, case, before).kind == found.kind
+
+    if not fails(found.case):
+        for call in found.earlier if subject.isolated else ():
+            if fails(found.case, [call]) and fails(found.case, [call]):
+                return _Finding(found, STATE_KEPT, [call])
+        return _Finding(found, NOT_RECURRING, found.earlier[:1], recurs=False)
+    again = [
+        attempt(subject, prop, found.case).kind == found.kind for _ in range(_RETRIES) if not subject.hung
+    ]
+    if not all(again):
+        first_only = not any(again) and subject.isolated and fails(found.case)
+        return _Finding(found, FIRST_CALL) if first_only else _Finding(found, NOT_RECURRING, recurs=False)
+    if found.kind in _NUMERIC and subject.isolated and _depends_on_earlier_calls(subject, found):
+        return _Finding(found, STATE_KEPT)
+
+    small = shrink(subject, prop, found, seconds=2.5 * effort, least_tries=round(25 * effort))
+    if small is not found and subject.isolated and not fails(small.case):
+        small = found  # it leaned on the calls made while shrinking, and would not replay
+    if found.kind in _NUMERIC and not subject.hung:
+        with suppress(Fault, Unsupported):
+            return _Finding(small, _numeric_cause(subject, prop, found, small))
+    return _Finding(small)
+
+
+def _depends_on_earlier_calls(subject: Subject, found: Attempt) -> bool:
+    """For a test that makes several calls: does its last one give other bits when it is made alone?"""
+    last = subject.recent[-1]
+    if last.problem is found.case.problem:
+        return False
+    with suppress(Fault, Unsupported):
+        after_others = subject.run(*last)
+        subject.close()
+        alone, repeated = subject.run(*last), subject.run(*last)
+        return first_difference(alone, repeated) is None and first_difference(alone, after_others) is not None
+    return False
+
+
+def _numeric_cause(subject: Subject, prop: Property, found: Attempt, small: Attempt) -> str | None:
+    if subject.referee and all(
+        attempt(subject, prop, small.case, replace(subject.trial(), reference=subject.referee)).passed
+        and attempt(subject, prop, small.case).fault
+        for _ in range(_RETRIES)  # so that an engine which fails only at times is not excused by luck
+    ):
+        return REFERENCE
+    if subject.precision == "float64" and _holds_float32(
+        subject.run(found.case.problem, found.case.steps or 1)
+    ):
+        loosely = attempt(subject, prop, found.case, subject.trial("float32"))
+        if loosely.passed:
+            return FLOAT32
+    cause = subject.model.explain(subject.trial(), found.case, small.case) if subject.model.explain else None
+    if not cause and subject.precision == "float64" and _like_float32(subject, prop, found):
+        return "the gap is of the size of float32 rounding: some value may pass through float32"
+    return cause
+
+
+def _holds_float32(result: object) -> bool:
+    """Whether some part of the result holds only float32 numbers, and not just round ones."""
+    with np.errstate(all="ignore"):
+        arrays = [np.asarray(leaf, dtype=float) for _, leaf in leaves(result)]
+        single = [(a == a.astype(np.float32)).all() for a in arrays if (a != a.astype(np.float16)).any()]
+    return 2 * sum(single) > len(single)
+
+
+def _like_float32(subject: Subject, prop: Property, found: Attempt) -> bool:
+    loosely = attempt(subject, prop, found.case, subject.trial("float32"))
+    worst = loosely.trial.worst()
+    return loosely.passed and worst is not None and worst.ratio > 1e-5
+
+
+def _referee_value(subject: Subject, shown: Attempt) -> str | None:
+    """The referee's value of the quantity that differs, if that is a part of the case's own result."""
+    if not subject.referee or not shown.mismatch:
+        return None
+    try:
+        parts = dict(leaves(subject.referee(shown.case.problem, shown.case.steps)))
+    except Unsupported:
+        return None
+    if shown.mismatch.quantity not in parts:
+        return None
+    part = np.asarray(parts[shown.mismatch.quantity])
+    is_curve = part.ndim == 1 and not shown.mismatch.index
+    return repr(float(part[shown.mismatch.step if is_curve else shown.mismatch.index]))

@@ -1,0 +1,107 @@
+"""An engine in a process of its own. It guards against accidents; it is not a sandbox."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from multiprocessing import Pipe
+from typing import Any
+
+from gateclock.checking.watching import Description, Reader
+from gateclock.models.errors import InputError
+from gateclock.properties.trial import Fault
+
+_LEAST_LOAD_SECONDS = 60.0
+_POLL_SECONDS = 0.1
+_TAIL_BYTES = 600
+
+
+class Isolated:
+    """Has the interface of `Watched`. After a hang or a crash, it is closed."""
+
+    def __init__(self, name: str, built_in: Mapping[str, str], read: Reader, timeout: float) -> None:
+        self._timeout, self._tail, self.closed = timeout, b"", False
+        self._connection, theirs = Pipe()
+        lifeline, self._lifeline = os.pipe()
+        handed = (theirs.fileno(), lifeline)
+        self._process = subprocess.Popen(
+            # -P keeps a user's own random.py, say, from shadowing the standard library.
+            [sys.executable, "-P", "-u", "-m", "gateclock.checking.worker", *map(str, handed)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=handed,
+            start_new_session=True,
+        )
+        theirs.close()
+        os.close(lifeline)
+        self._drain = threading.Thread(target=self._keep_tail, daemon=True)
+        self._drain.start()
+        try:
+            self._connection.send(sys.path)
+            self.description: Description = self._ask(
+                (name, dict(built_in), read), max(timeout, _LEAST_LOAD_SECONDS)
+            )
+        except BaseException as error:
+            self.close()
+            if isinstance(error, Fault):
+                raise InputError(f"cannot load engine {name!r}: {error.message}") from None
+            raise
+
+    @property
+    def printed(self) -> str:
+        """The end of what the engine wrote to stdout and stderr."""
+        return self._tail.decode(errors="replace").strip()
+
+    def call(self, problems: Sequence[Any], steps: int, batched: bool) -> list[Any]:
+        return list(self._ask((problems, steps, batched), self._timeout))
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            self._connection.close()
+            os.close(self._lifeline)
+            self._drain.join(1.0)
+
+    def _ask(self, request: object, seconds: float) -> Any:
+        deadline = time.monotonic() + seconds
+        try:
+            self._connection.send(request)
+            while not self._connection.poll(_POLL_SECONDS):
+                # A child of the engine may hold the channel open after the worker has died.
+                if self._process.poll() is not None:
+                    raise EOFError
+                if time.monotonic() > deadline:
+                    self.close()
+                    raise Fault("hang", f"the engine gave no answer within {seconds:g} s (--timeout)")
+            reply = self._connection.recv()
+        except (EOFError, OSError):
+            raise Fault("crash", self._epitaph()) from None
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def _epitaph(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(2.0)
+        self.close()
+        code = self._process.returncode
+        ending = (
+            f"was killed by signal {-code} ({signal.strsignal(-code)})"
+            if code < 0
+            else f"exited with status {code}"
+        )
+        return f"the engine's process {ending} before it answered"
+
+    def _keep_tail(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as output:
+            while block := os.read(output.fileno(), 2**16):
+                self._tail = (self._tail + block)[-_TAIL_BYTES:]

@@ -1,0 +1,153 @@
+"""The one list of checks. pytest runs its steps as tests; `check` runs them in a loop."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from gateclock.checking.attempts import Attempt, Tally
+from gateclock.checking.case_files import saved_cases, with_saved_case
+from gateclock.checking.investigating import after, investigate
+from gateclock.checking.searching import try_drawn, try_each
+from gateclock.checking.subject import DEFAULT_TIMEOUT, Subject, Target, load_model
+from gateclock.checking.watching import source_hash
+from gateclock.engines.adapter import Engine, Precision
+from gateclock.models.arrays import whole_number
+from gateclock.models.errors import InputError
+from gateclock.properties import BUILT_IN_MODELS
+from gateclock.properties.gating import Gate
+from gateclock.properties.model import Model, Property
+from gateclock.report.records import EngineRecord, GateResult, Outcome, Plan, Status
+
+# A second failure is usually the first one again, so it gets less time.
+_LATER_EFFORT = 0.1
+
+
+@dataclass(frozen=True)
+class Step:
+    id: str
+    run: Callable[[], Outcome]
+    is_gate: bool
+
+
+def targets_of(
+    engine: Engine | str | None,
+    model: Model | str | None,
+    precision: Precision | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> list[Target]:
+    """With no engine, the built-in ones: those of one model, or of all."""
+    if engine is not None:
+        return [Target(engine, model or "gated", precision, timeout)]
+    models: list[Model | str] = [model] if model else [*BUILT_IN_MODELS]
+    targets = [
+        Target(name, m, precision, timeout, trusted=True) for m in models for name in load_model(m).checked
+    ]
+    if not targets:
+        raise InputError("this model has no built-in engines; name an ENGINE to check")
+    return targets
+
+
+class Job(ExitStack):
+    """Closing it ends its workers."""
+
+    def __init__(
+        self, targets: Sequence[Target], *, seed: int, out: Path | None, explain: bool = True
+    ) -> None:
+        super().__init__()
+        self.seed, self.out, self._explain = whole_number("the seed", seed, least=0), out, explain
+        self.targets, self._models = targets, [load_model(target.model) for target in targets]
+        self._subjects: dict[int, Subject] = {}
+        self._failed: set[int] = set()
+        self._gates = {model.name: model.gate for model in self._models if model.gate}
+        self.steps: list[Step] = []
+        for name, gate in self._gates.items():
+            self._add(f"{name}-identities", partial(self._identities, gate), is_gate=True)
+            for label in gate.expected:
+                self._add(
+                    f"{name}-{label.replace(' ', '-')}", partial(self._certify, gate, label), is_gate=True
+                )
+        for index, (target, model) in enumerate(zip(targets, self._models, strict=True)):
+            for prop in model.properties:
+                self._add(f"{model.name}-{target.label}-{prop.name}", partial(self._property, index, prop))
+        self.plan = Plan(seed=self.seed, steps=[step.id for step in self.steps])
+
+    def load_engines(self) -> None:
+        """Load users' engines now, so that a wrong name or a damaged case file is refused before any work."""
+        for index, target in enumerate(self.targets):
+            saved_cases(self.out, self._models[index])
+            if not target.trusted:
+                self._subject(index)
+
+    def _add(self, name: str, run: Callable[[str], Outcome], *, is_gate: bool = False) -> None:
+        self.steps.append(Step(name, partial(run, name), is_gate))
+
+    def _subject(self, index: int) -> Subject:
+        if index not in self._subjects:
+            self._subjects[index] = self.enter_context(Subject(self.targets[index]))
+        return self._subjects[index]
+
+    def _identities(self, gate: Gate, step: str) -> Outcome:
+        identities = gate.identities()
+        proved = bool(identities) and all(identity.proved for identity in identities)
+        return Outcome(
+            step=step,
+            status="pass" if proved else "fail",
+            identities=identities,
+            derivation=gate.derivation(),
+        )
+
+    def _certify(self, gate: Gate, label: str, step: str) -> Outcome:
+        # The proofs of the clock say nothing of a user's engine, so a user does not wait for them.
+        certificate = gate.certify(label, all(target.trusted for target in self.targets))
+        result = GateResult(label=label, expected=gate.expected[label], verdict=certificate.verdict)
+        status: Status = "pass" if result.verdict == result.expected else "fail"
+        return Outcome(step=step, status=status, gate=result, certificate=certificate)
+
+    def _property(self, index: int, prop: Property, step: str) -> Outcome:
+        subject = self._subject(index)
+        tally, gate = Tally(subject, prop), subject.model.gate
+        if not subject.claims_cover(prop):
+            result = tally.result(None, "not claimed")
+        elif subject.hung or (gate and not all(identity.proved for identity in gate.identities())):
+            result = tally.result(None, "not run")
+        elif found := self._search(tally):
+            effort = self._explain * (_LATER_EFFORT if index in self._failed else 1.0)
+            self._failed.add(index)
+            failure = investigate(subject, prop, found, effort=effort)
+            result = tally.result(with_saved_case(failure, subject.target.arguments, self.out))
+        else:
+            result = tally.result(None)
+        return Outcome(step=step, status=result.status, result=result, engine=engine_record(subject))
+
+    def _search(self, tally: Tally) -> Attempt | None:
+        subject, prop = tally.subject, tally.prop
+        for owner, case, before in saved_cases(self.out, subject.model):
+            if owner is prop:
+                tally.add(tried := after(subject, prop, case, before))
+                if tried.fault:
+                    return tried
+        # Each property has a stream of its own, so that its cases do not depend on which others run.
+        random = np.random.default_rng([self.seed, zlib.crc32(prop.name.encode())])
+        drawn_seed = int(random.integers(2**63))
+        return try_each(tally, prop.planned(random)) or try_drawn(
+            tally, prop.cases, prop.examples, drawn_seed
+        )
+
+
+def engine_record(subject: Subject) -> EngineRecord:
+    return EngineRecord(
+        model=subject.model.name,
+        name=subject.target.label,
+        precision=subject.precision,
+        isolated=subject.isolated,
+        reference=getattr(subject.reference, "__name__", "the reference"),
+        source_sha256=subject.description.source_sha256,
+        reference_sha256=source_hash(subject.reference),
+        printed=subject.printed,
+        not_checked=list(subject.model.not_checked),
+    )

@@ -1,0 +1,81 @@
+"""Trying one property on case after case, until one fails."""
+
+import math
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis.errors import Flaky
+from hypothesis.strategies import SearchStrategy
+
+from gateclock.checking.attempts import Attempt, Tally, attempt
+from gateclock.properties.model import Case
+
+_SHRINK_SECONDS = 3.0
+
+
+class _Stop(BaseException):
+    """Leaves Hypothesis at once. It would rerun a failure, and lose one that does not recur."""
+
+
+class _Failed(Exception):
+    """Asks Hypothesis to shrink."""
+
+
+def try_each(tally: Tally, cases: Iterable[Case]) -> Attempt | None:
+    for case in cases:
+        tally.add(tried := attempt(tally.subject, tally.prop, case))
+        if tried.fault:
+            return tried
+    return None
+
+
+def try_drawn(
+    tally: Tally,
+    cases: SearchStrategy[Case],
+    count: int,
+    seed: int,
+    *,
+    until: float = math.inf,
+    steer: bool = False,
+) -> Attempt | None:
+    """Draw up to `count` cases before the time `until`. `steer` climbs the gap-to-bound ratio."""
+    failures: list[Attempt] = []
+    shrinks = tally.subject.model.simpler is None
+
+    # Every setting is given, since a user's profile, or CI being set, changes the defaults.
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=max(count, 1),
+        phases=[Phase.generate, *[Phase.target] * steer, *[Phase.shrink] * shrinks],
+        database=None,
+        deadline=None,
+        derandomize=False,
+        report_multiple_bugs=False,
+        print_blob=False,
+        verbosity=Verbosity.quiet,
+        suppress_health_check=list(HealthCheck),
+    )
+    @hypothesis.given(cases)
+    def search(case: Case) -> None:
+        nonlocal until
+        if time.monotonic() > until:
+            raise _Stop
+        tried = attempt(tally.subject, tally.prop, case)
+        if not failures:
+            tally.add(tried)
+        if tried.fault and (not failures or tried.kind == failures[0].kind):
+            failures.append(tried)
+            until = min(until, time.monotonic() + _SHRINK_SECONDS)
+            raise _Failed if shrinks and not tally.subject.hung else _Stop
+        if tally.subject.hung:
+            raise _Stop
+        if steer and not tried.fault and (worst := tried.trial.worst()):
+            hypothesis.target(worst.ratio)
+
+    if count:
+        with suppress(_Stop, _Failed, Flaky):
+            search()
+    return failures[-1] if failures else None

@@ -1,0 +1,195 @@
+"""The engine under test: what it claims, where it runs, and the calls that it has had."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from gateclock.checking.isolation import Isolated
+from gateclock.checking.watching import Watched
+from gateclock.engines.adapter import PRECISIONS, Claims, Engine, Precision, Unsupported
+from gateclock.loading import load, load_engine
+from gateclock.models.arrays import finite_number
+from gateclock.models.errors import InputError, unknown
+from gateclock.models.trees import shapes
+from gateclock.properties import BUILT_IN_MODELS
+from gateclock.properties.model import Model, Property
+from gateclock.properties.trial import Rounding, Trial
+
+DEFAULT_TIMEOUT = 60.0
+# Runs shorter than this say more about the cost of a call than of a step.
+_TIMED_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Target:
+    """What to check, as the user named it. An engine given by name is isolated, unless it is `trusted`."""
+
+    engine: Engine | str
+    model: Model | str = "gated"
+    precision: Precision | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    trusted: bool = False
+    suffix: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.engine, str) and not callable(self.engine):
+            raise InputError(f"an engine is a function or a name, not {type(self.engine).__name__}")
+        if self.precision not in (None, *PRECISIONS):
+            raise unknown("precision", str(self.precision), PRECISIONS)
+        finite_number("the timeout", self.timeout, above=0)
+
+    @property
+    def name(self) -> str:
+        return (
+            self.engine
+            if isinstance(self.engine, str)
+            else getattr(self.engine, "__name__", type(self.engine).__name__)
+        )
+
+    @property
+    def label(self) -> str:
+        return self.name + self.suffix
+
+    @property
+    def arguments(self) -> list[str]:
+        """How a command names the same target. A function is named by the file that defines it."""
+        code = getattr(self.engine, "__code__", None)
+        arguments = [f"{code.co_filename}:{self.name}" if code else self.name]
+        if self.model not in list(BUILT_IN_MODELS):
+            arguments += ["--model", self.model if isinstance(self.model, str) else "FILE.py:MODEL"]
+        if self.precision:
+            arguments += ["--precision", self.precision]
+        return arguments + ["--timeout", f"{self.timeout:g}"] * (self.timeout != DEFAULT_TIMEOUT)
+
+
+def load_model(model: Model | str) -> Model:
+    loaded = load("model", model, BUILT_IN_MODELS) if isinstance(model, str) else model
+    if not isinstance(loaded, Model):
+        raise InputError(f"model {model!r} is {type(loaded).__name__}, not a gateclock.Model")
+    return loaded
+
+
+class Call(NamedTuple):
+    problem: Any
+    steps: int
+
+
+class Subject:
+    """A `Runner`. Use it in a `with` block, which ends its worker."""
+
+    def __init__(self, target: Target) -> None:
+        self.target, self.model = target, load_model(target.model)
+        self.isolated = isinstance(target.engine, str) and not target.trusted
+        self.hung = False
+        self._printed, self._seconds_a_step = "", math.inf
+        self._first: dict[str, Call] = {}
+        self.recent: deque[Call] = deque(maxlen=64)
+        self._engine = self._start()
+        self.description = self._engine.description
+        self.claims: Claims = self.description.claims
+        self.precision: Precision = target.precision or self.claims.precision
+        for names, known in (
+            (self.claims.supports, self.model.optional),
+            (self.claims.excludes, self.model.standard),
+        ):
+            for name in sorted(names.difference(known)):
+                self.close()
+                raise unknown(
+                    f"feature of the {self.model.name} model, declared by {target.name}:", name, known
+                )
+
+    def __enter__(self) -> "Subject":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the worker, if there is one. The next call is the first of a fresh process."""
+        if isinstance(self._engine, Isolated):
+            self._engine.close()
+            self._printed = self.printed
+
+    @property
+    def printed(self) -> str:
+        return (self._engine.printed if isinstance(self._engine, Isolated) else "") or self._printed
+
+    def claims_cover(self, prop: Property) -> bool:
+        return prop.needs in (None, *self.claims.supports) or (
+            prop.needs == "batch" and self.description.batches
+        )
+
+    def trial(self, precision: Precision | None = None) -> Trial:
+        return Trial(self, self.reference, Rounding.of(precision or self.precision), self.referee)
+
+    @cached_property
+    def reference(self) -> Engine:
+        return self._function(next(other for other in self.model.references if not self._is(other)))
+
+    @cached_property
+    def referee(self) -> Engine | None:
+        return self._function(self.model.referee) if self.model.referee else None
+
+    def run(self, problem: Any, steps: int) -> Any:
+        return self._call([problem], steps, batched=False)[0]
+
+    def run_batch(self, problems: Sequence[Any], steps: int) -> list[Any]:
+        return self._call(problems, steps, batched=True)
+
+    def seconds_a_step(self) -> float:
+        """The best rate seen on a long run; infinite before there has been one."""
+        return self._seconds_a_step
+
+    def influences(self, problem: Any, steps: int) -> list[Call]:
+        """The earlier calls most likely to have left something behind that this one would pick up."""
+        shape = shapes(problem)
+        alike = [call for call in self.recent if shapes(call.problem) == shape]
+        firsts = [self._first[key] for key in _keys(Call(problem, steps)) if key in self._first]
+        return list(
+            {
+                id(call): call for call in [*firsts[:2], *alike[-1:], *list(self.recent)[-1:], *firsts[2:]]
+            }.values()
+        )
+
+    def _call(self, problems: Sequence[Any], steps: int, *, batched: bool) -> list[Any]:
+        for feature in {feature for problem in problems for feature in self.model.features(problem)}:
+            if feature in self.claims.excludes or feature in set(self.model.optional) - self.claims.supports:
+                raise Unsupported(f"the engine does not claim {feature} problems")
+        if isinstance(self._engine, Isolated) and self._engine.closed:
+            self._engine = self._start()
+        started = time.perf_counter()
+        results = self._engine.call(problems, steps, batched)
+        if steps >= _TIMED_STEPS:
+            self._seconds_a_step = min(self._seconds_a_step, (time.perf_counter() - started) / steps)
+        self.recent.append(call := Call(problems[0], steps))
+        for key in _keys(call):
+            self._first.setdefault(key, call)
+        return results
+
+    def _start(self) -> Watched | Isolated:
+        if self.isolated:
+            return Isolated(self.target.name, self.model.engines, self.model.read_result, self.target.timeout)
+        return Watched(self._function(self.target.engine), self.model.read_result)
+
+    def _function(self, engine: Engine | str) -> Engine:
+        return load_engine(engine, self.model.engines) if isinstance(engine, str) else engine
+
+    def _is(self, other: Engine | str) -> bool:
+        """Whether a reference is this very engine, which it could not fail; the last is used regardless."""
+        return other is not self.model.references[-1] and self._address(other) == self._address(
+            self.target.engine
+        )
+
+    def _address(self, engine: Engine | str) -> str:
+        if isinstance(engine, str):
+            return self.model.engines.get(engine, engine)
+        return f"{getattr(engine, '__module__', '')}:{getattr(engine, '__qualname__', id(engine))}"
+
+
+def _keys(call: Call) -> list[str]:
+    shape = str(shapes(call.problem))
+    return [f"{shape} {call.steps}", shape, ""]

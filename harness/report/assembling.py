@@ -1,0 +1,89 @@
+"""From the outcomes of a check's steps to its verdict and report."""
+
+import platform
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+from gateclock.report.records import EngineRecord, Outcome, Plan, PropertyResult, Report, Verdict
+
+_LIBRARIES = ("gateclock", "numpy", "torch", "numba", "sympy", "mpmath", "hypothesis", "pytest")
+
+
+def assemble(plan: Plan, outcomes: Sequence[Outcome]) -> Report:
+    by_step = {outcome.step: outcome for outcome in outcomes}
+    ordered = [by_step[step] for step in plan.steps if step in by_step]
+    missing = [step for step in plan.steps if step not in by_step or by_step[step].status == "not run"]
+    engines = list({(o.engine.model, o.engine.name): o.engine for o in ordered if o.engine}.values())
+    results = [outcome.result for outcome in ordered if outcome.result]
+    verdict, reason = _verdict(plan, ordered, missing)
+    return Report(
+        verdict=verdict,
+        complete=not missing,
+        reason=reason,
+        steps_not_run=missing,
+        engines=engines,
+        results=results,
+        not_checked=_not_checked(engines, results),
+        identities=[identity for outcome in ordered for identity in outcome.identities],
+        derivations=[outcome.derivation for outcome in ordered if outcome.derivation],
+        gates=[outcome.gate for outcome in ordered if outcome.gate],
+        certificates=[outcome.certificate for outcome in ordered if outcome.certificate],
+        seed=plan.seed,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        versions={
+            "python": platform.python_version(),
+            "platform": platform.system() + " " + platform.machine(),
+        }
+        | {name: version(name) for name in _LIBRARIES},
+    )
+
+
+def _verdict(plan: Plan, outcomes: list[Outcome], missing: list[str]) -> tuple[Verdict, str]:
+    count = Counter(outcome.status for outcome in outcomes)
+    incomplete = f"incomplete: {len(missing)} of {len(plan.steps)} checks did not run"
+    if count["fail"]:
+        return "fail", f"{count['fail']} of {len(plan.steps)} checks failed" + f"; {incomplete}" * bool(
+            missing
+        )
+    if missing:
+        return "inconclusive", incomplete
+    cases = sum(outcome.result.cases for outcome in outcomes if outcome.result)
+    if count["undecided"] or not cases:
+        return "inconclusive", f"{count['undecided']} of {len(plan.steps)} checks could not be decided"
+    return "pass", f"{count['pass']} checks hold, on {cases:,} cases"
+
+
+def _not_checked(engines: list[EngineRecord], results: list[PropertyResult]) -> list[str]:
+    notes: dict[str, list[str]] = {}
+    for engine in engines:
+        own = [result for result in results if (result.model, result.engine) == (engine.model, engine.name)]
+        for note in _gaps_in_coverage(engine, own):
+            notes.setdefault(note, []).append(
+                engine.name if engine.model == engines[0].model else f"{engine.model} {engine.name}"
+            )
+    lines = [note if len(engines) == 1 else f"{', '.join(names)}: {note}" for note, names in notes.items()]
+    several = len({engine.model for engine in engines}) > 1
+    general = (
+        f"{engine.model} model: " * several + note for engine in engines for note in engine.not_checked
+    )
+    return [*lines, *dict.fromkeys(general)]
+
+
+def _gaps_in_coverage(engine: EngineRecord, results: list[PropertyResult]) -> Iterator[str]:
+    for status, note in (("not claimed", "not claimed"), ("undecided", "undecided"), ("not run", "not run")):
+        if names := [result.name for result in results if result.status == status]:
+            yield f"{', '.join(names)} ({note})"
+    for reason, cases in sum((Counter(result.declined) for result in results), Counter[str]()).items():
+        yield f"{cases} cases declined: {reason}"
+    offered = {name for result in results for name in result.regimes}
+    if unmet := sorted(
+        offered - {name for result in results for name, cases in result.regimes.items() if cases}
+    ):
+        yield f"regimes that no case was decided in: {', '.join(unmet)}"
+    if undecided := sum(result.undecided for result in results):
+        yield f"{undecided} cases on which the bounds allowed no comparison"
+    yield from dict.fromkeys(note for result in results for note in result.not_checked)
+    if engine.precision != "float64":
+        yield f"anything finer than {engine.precision} rounding"

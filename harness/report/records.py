@@ -1,0 +1,187 @@
+"""The records of a check. `Report` is certificate.json, and `CaseRecord` is a case file."""
+
+import builtins
+import math
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from gateclock.certificates.gated.records import GateCertificate, Identity
+from gateclock.engines.adapter import Precision
+from gateclock.terminal import Printable
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+Status = Literal["pass", "fail", "undecided", "not run", "not claimed"]
+REFERENCE_AT_FAULT = "reference at fault"
+# The bound keeps every state of a case's run, so a case is far shorter than a run may be.
+MAX_CASE_STEPS = 1_000_000
+
+
+class CallRecord(BaseModel):
+    problem: Any
+    steps: int = Field(ge=0, le=MAX_CASE_STEPS)
+
+
+class CaseRecord(CallRecord):
+    """One input to one property, and any calls that must be made before it."""
+
+    kind: Literal["gateclock.case"] = "gateclock.case"
+    version: Literal[1] = 1
+    model: str
+    property: str
+    precision: Precision
+    seed: int = Field(ge=0)
+    before: list[CallRecord] = []
+
+
+class Gap(BaseModel):
+    """A comparison. Values are text, since JSON has no NaN; a gap that is not finite is null."""
+
+    quantity: str
+    step: int
+    index: list[int]
+    got: str
+    expected: str
+    gap: float | None
+    allowed: float
+
+    @property
+    def ratio(self) -> float:
+        if self.gap == 0:
+            return 0.0
+        return self.gap / self.allowed if self.gap and self.allowed else math.inf
+
+
+class Failure(BaseModel):
+    property: str
+    kind: str
+    message: str
+    cause: str | None
+    recurs: bool
+    gap: Gap | None
+    referee: str | None
+    case: CaseRecord
+    case_file: str | None = None
+    replay: str | None = None
+
+    @builtins.property
+    def blames_engine(self) -> bool:
+        return self.kind != REFERENCE_AT_FAULT
+
+
+class Series(BaseModel):
+    quantity: str
+    steps: list[int]
+    got: list[float | None]
+    expected: list[float | None]
+    gap: list[float | None]
+    allowed: list[float | None]
+
+
+class Exhibit(BaseModel):
+    title: str
+    series: list[Series]
+
+
+class PropertyResult(BaseModel):
+    model: str
+    engine: str
+    name: str
+    claim: str
+    status: Status
+    cases: int = Field(description="Cases on which something was compared.")
+    undecided: int = Field(description="Cases on which the bounds allowed no comparison.")
+    declined: dict[str, int] = Field(description="Cases that the engine declined, by its reason.")
+    regimes: dict[str, int]
+    worst: Gap | None = Field(description="The comparison whose gap is the largest share of what is allowed.")
+    sensitivity: dict[str, float] = Field(
+        description="The least relative error that would have shown, by term."
+    )
+    figures: dict[str, float]
+    exhibits: list[Exhibit]
+    not_checked: list[str]
+    failure: Failure | None
+    inputs_sha256: str
+
+
+class EngineRecord(BaseModel):
+    model: str
+    name: str
+    precision: Precision
+    isolated: bool
+    reference: str
+    source_sha256: str | None
+    reference_sha256: str | None
+    printed: str = Field(description="The end of what an isolated engine wrote to stdout and stderr.")
+    not_checked: list[str]
+
+
+class GateResult(BaseModel):
+    label: str
+    expected: str
+    verdict: str
+
+
+class Plan(BaseModel):
+    """The steps that a complete check has."""
+
+    seed: int
+    steps: list[str]
+
+
+class Outcome(BaseModel):
+    """What one step adds to the report. Under xdist it travels as JSON."""
+
+    step: str
+    status: Status
+    identities: list[Identity] = []
+    derivation: str | None = None
+    gate: GateResult | None = None
+    certificate: GateCertificate | None = None
+    engine: EngineRecord | None = None
+    result: PropertyResult | None = None
+
+
+class Report(BaseModel, Printable):
+    """A check's certificate report."""
+
+    kind: Literal["gateclock.check-report"] = "gateclock.check-report"
+    version: Literal[1] = 1
+    verdict: Verdict
+    complete: bool
+    reason: str
+    steps_not_run: list[str]
+    engines: list[EngineRecord]
+    results: list[PropertyResult]
+    not_checked: list[str]
+    identities: list[Identity]
+    derivations: list[str] = Field(description="The derived Hessian, as MathML.")
+    gates: list[GateResult]
+    certificates: list[GateCertificate]
+    seed: int
+    created: str
+    versions: dict[str, str]
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [result.failure for result in self.results if result.failure]
+
+    def results_of(self, engine: EngineRecord) -> list[PropertyResult]:
+        return [
+            result for result in self.results if (result.model, result.engine) == (engine.model, engine.name)
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def __str__(self) -> str:
+        from gateclock.report.text import report_text
+
+        return report_text(self)
+
+    def __repr__(self) -> str:
+        return f"<Report {self.verdict}: {self.reason}>"
+
+    def __bool__(self) -> bool:
+        """True only for a pass, so that `assert check(engine)` means what it seems to."""
+        return self.verdict == "pass"

@@ -1,0 +1,118 @@
+"""The report for a terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gateclock.report.records import EngineRecord, Failure, PropertyResult, Report
+from gateclock.terminal import table
+
+_SHOWN_ENTRIES = 6
+
+
+def failure_text(failure: Failure) -> str:
+    gap, lines = failure.gap, [f"{failure.property}: {failure.message}"]
+    if gap:
+        entry = f" (entry {', '.join(map(str, gap.index))})" if gap.index else ""
+        referee = f", referee {failure.referee}" if failure.referee else ""
+        lines.append(f"values{entry}: engine {gap.got}, expected {gap.expected}{referee}")
+    if failure.cause:
+        lines.append(f"likely cause: {failure.cause}")
+    after = f", after {len(failure.case.before)} earlier call" if failure.case.before else ""
+    lines.append(f"case: steps={failure.case.steps} {' '.join(_fields(failure.case.problem))}{after}")
+    if failure.replay:
+        lines.append(f"replay: {failure.replay}")
+    return "\n  ".join(lines)
+
+
+def _fields(plain: Any, name: str = "problem") -> Iterator[str]:
+    if isinstance(plain, dict):
+        for key, value in plain.items():
+            yield from _fields(value, key)
+    elif isinstance(plain, list) and (array := np.array(plain, dtype=object)).size > _SHOWN_ENTRIES:
+        yield f"{name}=<{' x '.join(map(str, array.shape))}>"
+    else:
+        yield f"{name}={_short(plain)}"
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_short, value))}]"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def distinct_failures(report: Report) -> list[tuple[str, Failure, list[str]]]:
+    """For each engine and cause: the first failure, and the other properties that failed alike."""
+    groups: dict[tuple[str, str, str], list[Failure]] = {}
+    for result in report.results:
+        if failure := result.failure:
+            cause = (failure.cause or "").partition(" (")[0] or failure.kind
+            groups.setdefault((result.model, result.engine, cause), []).append(failure)
+    return [
+        (engine, first, [other.property for other in rest])
+        for (_, engine, _), (first, *rest) in groups.items()
+    ]
+
+
+def sensitivity_text(results: list[PropertyResult]) -> str | None:
+    least = {term: size for result in results for term, size in result.sensitivity.items()}
+    if not least or any(result.status == "fail" for result in results):
+        return None
+    return (
+        f"a relative error of {max(least.values()):.1e} in any one of {len(least)} terms would have been seen"
+    )
+
+
+def report_text(report: Report, *, failures: bool = True) -> str:
+    parts = []
+    for engine, failure, others in distinct_failures(report) if failures else ():
+        alike = f"\n  also fails: {', '.join(others)}" if others else ""
+        parts.append(f"{engine} " * (len(report.engines) > 1) + failure_text(failure) + alike)
+    parts += [f"{engine.name} printed:\n{engine.printed}" for engine in report.engines if engine.printed]
+    if report.not_checked:
+        parts.append("\n  - ".join(["Not checked:", *report.not_checked]))
+    if len(report.engines) == 1:
+        rows = [(result.name, result.status, result.cases, *_worst([result])) for result in report.results]
+        parts.append(table(["property", "result", "cases", "worst gap", "allowed"], rows))
+    elif report.engines:
+        header = ["model", "engine", "properties", "cases", "worst gap", "allowed"]
+        parts.append(
+            table(header, [_engine_row(engine, report.results_of(engine)) for engine in report.engines])
+        )
+    ending = [gate_text(report), sensitivity_text(report.results) if len(report.engines) == 1 else None]
+    lines = [line[0].upper() + line[1:] + "." for line in ending if line]
+    return "\n\n".join([*parts, "\n".join([*lines, f"{report.verdict.upper()}: {report.reason}"])])
+
+
+def gate_text(report: Report) -> str | None:
+    if not report.identities and not report.gates:
+        return None
+    proved = sum(identity.proved for identity in report.identities)
+    certified = sum(gate.verdict == gate.expected == "certified" for gate in report.gates)
+    others = [
+        f"{gate.label} {gate.verdict}"
+        + (", as expected" if gate.verdict == gate.expected else ", UNEXPECTEDLY")
+        for gate in report.gates
+        if not gate.verdict == gate.expected == "certified"
+    ]
+    return "; ".join(
+        [
+            f"gate: {proved} of {len(report.identities)} identities proved",
+            f"{certified} runs certified",
+            *others,
+        ]
+    )
+
+
+def _engine_row(engine: EngineRecord, results: list[PropertyResult]) -> list[object]:
+    claimed = [result for result in results if result.status != "not claimed"]
+    held = f"{sum(result.status == 'pass' for result in claimed)} of {len(claimed)} hold"
+    return [engine.model, engine.name, held, sum(result.cases for result in results), *_worst(results)]
+
+
+def _worst(results: list[PropertyResult]) -> tuple[str | None, str | None]:
+    worst = max((result.worst for result in results if result.worst), key=lambda gap: gap.ratio, default=None)
+    if worst is None:
+        return None, None
+    return "not finite" if worst.gap is None else f"{worst.gap:.1e}", f"{worst.allowed:.1e}"
