@@ -1,3 +1,44 @@
+"""`gateclock certify` and `gateclock verify`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from gateclock.cli import common
+
 app = typer.Typer()
+
+
+@app.command(epilog="Example: gateclock certify p1 --set task=dense --prove --out reports")
+def certify(
+    run: common.RunArgument,
+    settings: common.SetOption = None,
+    prove: Annotated[
+        bool, typer.Option("--prove", help="Also prove t_mem, T10, T50, T90 and the category.")
+    ] = False,
+    out: common.OutOption = None,
+    as_json: common.JsonOption = False,
+) -> None:
+    """Prove whether a run's step size passes the pre-run gate. Exit 0 only if it is certified."""
+    from gateclock.gated import certifying
+    from gateclock.gated.run_files import load_run, parse_settings
+
+    keys = parse_settings(settings)
+    load_run(run, keys)  # so that a key named like one of the verb's own options is refused as unknown
+    result = certifying.certify(run, prove=prove, out=out, **keys)
+    common.finish(result, as_json=as_json, holds=result.verdict == "certified")
+
+
+@app.command(epilog="Example: gateclock verify reports/certificate.json")
+def verify(
+    certificate: Annotated[
+        Path, typer.Argument(metavar="CERTIFICATE", help="A certificate.json, from certify, check or pytest.")
+    ],
+    as_json: common.JsonOption = False,
+) -> None:
+    """Recheck a certificate's proofs from the file alone. Exit 0 if its claims are true, a refusal included."""
+    from gateclock.gated import verifying
+
+    result = verifying.verify(certificate)
+    common.finish(result, as_json=as_json, holds=result.verdict == "pass")

@@ -1,0 +1,55 @@
+"""The sign of the least eigenvalue of a symmetric matrix of integers."""
+
+from math import isqrt
+from operator import mul
+
+Matrix = list[list[int]]
+
+_HALF_BITS = 352
+_MAX_EXACT = 65
+
+
+def least_eigenvalue_sign(matrix: Matrix) -> int | None:
+    """1, 0 or -1; None for a large matrix that is singular to a hundred digits."""
+    excess = max(abs(entry) for row in matrix for entry in row).bit_length() - 2 * _HALF_BITS
+    scaled = [[entry >> excess if excess > 0 else entry << -excess for entry in row] for row in matrix]
+    # The shift moves an entry by less than 1, and the factorisation by at most twice a diagonal factor, which is
+    # below 2**(_HALF_BITS + 1). So together they move an eigenvalue by less than this.
+    slack = len(matrix) << _HALF_BITS + 3
+    if _has_cholesky(scaled, -slack):
+        return 1
+    if not _has_cholesky(scaled, slack):
+        return -1
+    return _by_elimination(matrix) if len(matrix) <= _MAX_EXACT else None
+
+
+def _has_cholesky(matrix: Matrix, shift: int) -> bool:
+    """Whether matrix + shift I has a factor L L' with positive pivots, each entry of L rounded down."""
+    factor: Matrix = []
+    for i, entries in enumerate(matrix):
+        row: list[int] = []
+        for entry, earlier in zip(entries, factor, strict=False):
+            row.append((entry - sum(map(mul, row, earlier))) // earlier[-1])
+        pivot = entries[i] + shift - sum(map(mul, row, row))
+        if pivot <= 0:
+            return False
+        factor.append([*row, isqrt(pivot)])
+    return True
+
+
+def _by_elimination(matrix: Matrix) -> int:
+    """Without rounding. A semidefinite matrix has a whole row of zeros wherever a pivot is zero."""
+    sign, divisor = 1, 1
+    while matrix:
+        (pivot, *top), *rest = matrix
+        if pivot < 0 or (pivot == 0 and any(top)):
+            return -1
+        if pivot == 0:
+            sign, matrix = 0, [row[1:] for row in rest]
+            continue
+        # Each entry is a minor of the matrix (Sylvester's identity), so the division leaves no remainder.
+        matrix = [
+            [(pivot * a - row[0] * b) // divisor for a, b in zip(row[1:], top, strict=True)] for row in rest
+        ]
+        divisor = pivot
+    return sign

@@ -1,0 +1,189 @@
+"""What the gate claims, as it is stored. docs/certificates.md describes each field."""
+
+from decimal import Decimal
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from gateclock.certificates.gated.clock.records import ClockProof
+from gateclock.certificates.gated.criteria import Verdict
+from gateclock.models import limits
+from gateclock.models.errors import InputError
+from gateclock.models.gated.problem import Gate, Problem, State, require_size
+from gateclock.models.hashing import array_sha256, json_sha256
+from gateclock.models.trees import leaves, to_plain
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Digits = Annotated[
+    str, StringConstraints(pattern=r"^-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,4})?$", max_length=4200)
+]
+
+LOCAL = "The claim is local: it bounds the sharpness at the start and at the fixed point, not along the way."
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Identity(_Record):
+    """An identity that sympy reduced to zero, or failed to, for the sizes and powers in `scope`."""
+
+    name: str
+    statement: str
+    scope: str
+    proved: bool
+
+
+class Start(_Record):
+    q: list[Number]
+    m: list[Number]
+    z: Number
+
+
+class Inputs(_Record):
+    """The fields of a Problem. The held-out rows are kept only for a proof of the clock, which needs them."""
+
+    phi_train: list[list[Number]]
+    y_train: list[Number]
+    phi_heldout: list[list[Number]] | None = None
+    y_heldout: list[Number] | None = None
+    theta: list[Number] | None
+    p: int = Field(strict=True, ge=1, le=limits.MAX_POWER)
+    beta: Number = Field(gt=0)
+    mu: Number = Field(gt=0)
+    eta: Number = Field(gt=0)
+    lambda_q: Number = Field(ge=0)
+    lambda_m: Number = Field(ge=0)
+    lambda_z: Number = Field(ge=0)
+    start: Start
+    gate: Gate
+
+    @classmethod
+    def of(cls, problem: Problem, *, heldout: bool) -> Self:
+        kept = {name: value for name, value in vars(problem).items() if heldout or "heldout" not in name}
+        return cls(**to_plain(kept))
+
+    @model_validator(mode="after")
+    def _shapes_agree(self) -> Self:
+        n, k = len(self.phi_train), len(self.start.q)
+        require_size("phi_train", n, k)
+        rules = [*self.phi_train, *(self.phi_heldout or []), *([] if self.theta is None else [self.theta])]
+        if any(len(row) != k for row in rules):
+            raise InputError(f"theta and each row of features must have {k} entries, as start.q has")
+        if not n == len(self.y_train) == len(self.start.m):
+            raise InputError(f"y_train and start.m must have {n} entries, one for each row of phi_train")
+        return self
+
+    def problem(self) -> Problem:
+        return Problem(**dict(self) | {"start": State(**dict(self.start))})
+
+    def sha256(self) -> str:
+        """Of each field's own hash, taken as a float64 array."""
+        fields = dict(self) | {"start": dict(self.start)}
+        arrays = {
+            name: np.array(value, float) for name, value in fields.items() if isinstance(value, list | float)
+        }
+        start = {name: np.array(value, float) for name, value in fields["start"].items()}
+        return json_sha256(
+            {
+                name: array_sha256(leaf) if isinstance(leaf, np.ndarray) else leaf
+                for name, leaf in leaves(fields | arrays | {"start": start})
+            }
+        )
+
+
+class Box(_Record):
+    """Exactly one fixed point lies within `radius` of (q, m, z), where B m = memory[0] y - memory[1] Phi q.
+
+    `curvature` is below every eigenvalue of the Hessian at that centre.
+    """
+
+    q: list[Digits]
+    memory: tuple[Digits, Digits]
+    z: Digits
+    radius: Digits
+    curvature: Digits
+
+
+class GateCertificate(_Record):
+    """The gate's verdict on one problem, with all that is needed to check it. None claims nothing."""
+
+    label: str
+    verdict: Verdict
+    fixed_point: Literal["zero-risk"] | Box | None = None
+    lambda_max: tuple[Digits, Digits] | None = None
+    start_lambda_max: tuple[Digits, Digits] | None = None
+    paper_criterion: bool | None = None  # eta lambda_max <= 1.5 at the fixed point
+    start_criterion: bool | None = None  # eta lambda_max < 2 at the start
+    unstable: bool | None = None  # eta lambda_max >= 2 at the fixed point
+    definite: bool | None = None  # False: the Hessian at the fixed point is only semidefinite
+    eta_max: Number | None = None
+    obstacle: str | None = None  # why something is undecided; no claim
+    clock: ClockProof | None = None
+    inputs_sha256: str
+    inputs: Inputs = Field(repr=False)
+
+    @property
+    def eta_lambda_max(self) -> float | None:
+        return self._times_eta(self.lambda_max)
+
+    @property
+    def start_eta_lambda_max(self) -> float | None:
+        return self._times_eta(self.start_lambda_max)
+
+    @property
+    def reason(self) -> str:
+        """The verdict's grounds, in a few words."""
+        if self.verdict == "not-applicable":
+            return f"the {self.inputs.gate} gate is not gradient descent on the objective"
+        fixed, start = (
+            f"eta lambda_max = {value or 0:.4g}" for value in (self.eta_lambda_max, self.start_eta_lambda_max)
+        )
+        grounds = {
+            True: f"{fixed} at the fixed point, within 1.5",
+            False: f"{fixed} at the fixed point, above 1.5",
+            None: self.obstacle or "the fixed point is undecided",
+        }[self.paper_criterion]
+        if self.paper_criterion is False and self.unstable is not None:
+            grounds += " and not even below 2" if self.unstable else " though below 2"
+        if self.start_criterion is False:
+            grounds += f"; {start} at the start, not below 2"
+        if self.start_criterion is None:
+            grounds += "; the start is undecided"
+        if self.verdict == "refused" and self.eta_max is not None:
+            grounds += f"; the largest step that passes is {self.eta_max!r}"
+        return grounds
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should not take the certificate to say."""
+        if self.verdict == "not-applicable":
+            return []
+        notes = [LOCAL]
+        if self.definite is False:
+            notes.append(
+                "The Hessian is only semidefinite: along its flat directions nothing pulls the run back."
+            )
+        if self.definite is None and self.fixed_point is not None:
+            notes.append("The Hessian was not shown to be definite, and may be only semidefinite.")
+        if isinstance(self.fixed_point, Box):
+            notes.append(
+                "The fixed point is proved to exist. That the run approaches this one was found numerically, "
+                "by following the gradient flow, and is not proved."
+            )
+        return notes
+
+    @property
+    def fixed_point_summary(self) -> str:
+        if isinstance(self.fixed_point, Box):
+            box = self.fixed_point
+            return f"z = {Decimal(box.z):.6g}, alone in a ball of radius {Decimal(box.radius):.1e}"
+        return "q = 2^p theta, m = 0, z = 0" if self.fixed_point else "not proved"
+
+    def summary(self) -> str:
+        """The verdict and its grounds, in one line."""
+        return f"{self.label}: {self.verdict}: {self.reason}"
+
+    def _times_eta(self, bounds: tuple[str, str] | None) -> float | None:
+        return None if bounds is None else float(Decimal(bounds[1]) * Decimal(self.inputs.eta))
