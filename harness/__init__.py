@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from gateclock.gated.registry.judging import judge as judge
     from gateclock.gated.registry.observing import observe as observe
     from gateclock.gated.registry.sealing import seal as seal
+    from gateclock.gated.predicting import predict as predict
     from gateclock.gated.run_files import problem as problem
+    from gateclock.gated.running import run as run
     from gateclock.logs.classifying import classify as classify
     from gateclock.models.errors import InputError as InputError
     from gateclock.models.gated.problem import Problem as Problem

@@ -17,6 +17,10 @@ from gateclock.models.gated.problem import Problem, State, Trace, read_trace
 class EngineError(InputError):
     """The engine raised, declined the problem, or returned something other than its trace."""
 
+    def __init__(self, message: str, step: int = 0) -> None:
+        super().__init__(message)
+        self.step = step  # where the call that raised began
+
 
 class Trainer:
     """An engine, given as a function or as ENGINE, whose every failure is an EngineError of one line."""
@@ -98,11 +102,12 @@ class Trainer:
         try:
             yield
         except Unsupported as error:
-            raise EngineError(f"engine {self.name!r} does not support this problem{when}: {error}") from error
+            message = f"engine {self.name!r} does not support this problem{when}: {error}"
+            raise EngineError(message, first) from error
         except (Exception, SystemExit) as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             cause = f"{type(error).__name__}{when} ({frame.filename}:{frame.lineno})"
-            raise EngineError(f"engine {self.name!r} raised {cause}: {error}") from error
+            raise EngineError(f"engine {self.name!r} raised {cause}: {error}", first) from error
 
 
 def _finite(state: State) -> bool:

@@ -1,0 +1,99 @@
+"""`predict`: the exact clock of a run, with the gate's verdict and the approximate clock beside it."""
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gateclock import terminal
+from gateclock.certificates.gated.criteria import Verdict
+from gateclock.certificates.gated.quick import gate_verdict
+from gateclock.gated.clock_plots import clock_figure
+from gateclock.gated.following import Outline, follow_modal
+from gateclock.gated.run_files import RunSource
+from gateclock.gated.slow_clock import ApproximateClock, approximate_clock
+from gateclock.gated.subjects import Subject, load_subject
+from gateclock.models.gated.endpoint import Endpoint
+from gateclock.models.gated.problem import Problem
+from gateclock.pages import write_picture
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_GATE_NOTES = {
+    "certified": "",
+    "refused": " (the run may turn unstable, and correct trainers then part; `gateclock certify` says why)",
+    "undecided": " (`gateclock certify` says why)",
+    "not-applicable": " (an ablated gate is not gradient descent on the objective)",
+}
+_LONG_WORK = 2e10  # in steps times (K + 16)^2: about a second
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction(Endpoint, terminal.Printable):
+    """The endpoint of the exact recurrence in float64."""
+
+    label: str
+    steps: int
+    gate_verdict: Verdict
+    approximate: ApproximateClock
+    outline: Outline = field(repr=False, compare=False)
+
+    def plot(self) -> "Figure":
+        """Both risks, the gate and the events."""
+        return clock_figure(f"{self.label}: {self.category}", self, self.outline)
+
+    def to_json(self) -> dict[str, Any]:
+        clock = Endpoint(**{key.name: getattr(self, key.name) for key in fields(Endpoint)}).to_json()
+        head = {"kind": "prediction", "version": 1, "run": self.label, "steps": self.steps}
+        return head | clock | {"gate_verdict": self.gate_verdict, "approximate": self.approximate.to_json()}
+
+    def __str__(self) -> str:
+        clock, *criteria = super().__str__().splitlines()
+        events = {"train relapse": self.train_relapse, "test relapse": self.test_relapse}
+        events["nonfinite risk"] = self.nonfinite
+        lines = [
+            clock,
+            "",
+            f"run          {self.label}, {self.steps:,} steps",
+            f"gate         {self.gate_verdict}{_GATE_NOTES[self.gate_verdict]}",
+            f"approximate  {self.approximate}",
+            *(f"event        {name} at step {step:,}" for name, step in events.items() if step is not None),
+            "",
+        ]
+        return "\n".join([*lines, *criteria])
+
+
+def predict(
+    run: RunSource | Problem = "p1",
+    /,
+    *,
+    out: Path | str | None = None,
+    progress: bool = False,
+    **overrides: Any,
+) -> Prediction:
+    """The clock of a run, before anything is trained: `predict("p1", beta=12)`, `predict(problem, steps=N)`.
+
+    `out` is a folder for `prediction.png`. `progress` shows a bar on stderr if the wait is long.
+    """
+    prediction = predict_subject(load_subject(run, overrides), progress=progress)
+    if out is not None:
+        write_picture(Path(out) / "prediction.png", prediction.plot())
+    return prediction
+
+
+def predict_subject(subject: Subject, *, progress: bool = False) -> Prediction:
+    label, problem, steps = subject
+    if progress and steps * (problem.k + 16) ** 2 > _LONG_WORK:
+        with terminal.progress("predicting", steps + 1) as advance:
+            follower = follow_modal(problem, steps, advance)
+    else:
+        follower = follow_modal(problem, steps)
+    exact = follower.endpoint()
+    return Prediction(
+        **vars(exact),
+        label=label,
+        steps=steps,
+        gate_verdict=gate_verdict(problem),
+        approximate=approximate_clock(problem, steps, exact),
+        outline=follower.outline,
+    )

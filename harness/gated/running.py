@@ -1,0 +1,196 @@
+"""`run`: gate, predict, train with any engine, and compare the two clocks."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from gateclock import terminal
+from gateclock.engines.adapter import Engine, Unsupported
+from gateclock.engines.gated.modal import modal
+from gateclock.gated.clock_plots import clock_figure
+from gateclock.gated.following import Follower, Outline
+from gateclock.gated.predicting import Prediction, predict_subject
+from gateclock.gated.run_files import RunSource
+from gateclock.gated.subjects import Subject, load_subject
+from gateclock.gated.training import EngineError, Trainer
+from gateclock.models.gated.endpoint import Endpoint
+from gateclock.models.gated.problem import Problem
+from gateclock.pages import write_picture
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TOLERANCE = 2  # steps: section 6 of the paper
+TIMES = {"t_mem": "t_mem", "t10": "T10", "t50": "T50", "t90": "T90"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult(terminal.Printable):
+    """A prediction, and what an engine did. `observed` is None if the gate kept it from training."""
+
+    engine: str
+    predicted: Prediction
+    observed: Endpoint | None = None
+    notes: tuple[str, ...] = ()
+    outline: Outline | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def gaps(self) -> dict[str, int | None]:
+        """Each observed time less the predicted one, where both exist."""
+        pairs = {key: (getattr(self.observed, key, None), getattr(self.predicted, key)) for key in TIMES}
+        return {key: None if None in pair else pair[0] - pair[1] for key, pair in pairs.items()}
+
+    @property
+    def differences(self) -> list[str]:
+        return [] if self.observed is None else differences(self.predicted, self.observed)
+
+    @property
+    def verdict(self) -> Literal["agrees", "differs", "not-trained"]:
+        return "not-trained" if self.observed is None else "differs" if self.differences else "agrees"
+
+    def plot(self) -> "Figure":
+        """The prediction, with the observed risks dashed over it."""
+        title = f"{self.predicted.label} with {self.engine}: {self.verdict}"
+        return clock_figure(title, self.predicted, self.predicted.outline, self.outline)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kind": "run-result",
+            "version": 1,
+            "verdict": self.verdict,
+            "engine": self.engine,
+            "gate_verdict": self.predicted.gate_verdict,
+            "tolerance": TOLERANCE,
+            "gaps": self.gaps,
+            "differences": self.differences,
+            "notes": list(self.notes),
+            "predicted": self.predicted.to_json(),
+            "observed": None if self.observed is None else self.observed.to_json(),
+        }
+
+    def __str__(self) -> str:
+        predicted, observed = self.predicted, self.observed
+        headline = {
+            "agrees": f"agrees: the same category, and each time within {TOLERANCE} steps",
+            "differs": f"differs: in {', '.join(self.differences)} (the tolerance is {TOLERANCE} steps)",
+            "not-trained": "not trained: only a certified run is trained, unless --no-gate is given",
+        }[self.verdict]
+        rows: list[list[object]] = [["category", predicted.category, observed and observed.category, ""]]
+        for key, gap in self.gaps.items():
+            times = (getattr(clock, key, None) for clock in (predicted, observed))
+            shown = [None if time is None else f"{time:,}" for time in times]
+            rows.append([TIMES[key], *shown, "" if gap is None else f"{gap:+,}" if gap else "0"])
+        widths = (getattr(clock, "w", None) for clock in (predicted, observed))
+        rows.append(["W", *(None if w is None else f"{w:.4f}" for w in widths), ""])
+        lines = [
+            headline,
+            "",
+            f"run     {predicted.label}, {predicted.steps:,} steps",
+            f"engine  {self.engine}",
+            f"gate    {predicted.gate_verdict}",
+            *(f"note    {note}" for note in self.notes),
+            "",
+        ]
+        return "\n".join([*lines, terminal.table(["", "predicted", "observed", "gap"], rows)])
+
+
+def differences(predicted: Endpoint, observed: Endpoint) -> list[str]:
+    """The category if it differs, and each time that is past the tolerance or exists in only one."""
+    found = [] if observed.category == predicted.category else ["category"]
+    for key, name in TIMES.items():
+        ours, theirs = getattr(predicted, key), getattr(observed, key)
+        if ours != theirs and (None in (ours, theirs) or abs(theirs - ours) > TOLERANCE):
+            found.append(name)
+    return found
+
+
+def run(
+    run: RunSource | Problem = "p1",
+    /,
+    engine: Engine | str = "autograd",
+    *,
+    no_gate: bool = False,
+    out: Path | str | None = None,
+    progress: bool = False,
+    **overrides: Any,
+) -> RunResult:
+    """Gate, predict, train with `engine`, and compare: `run("p1", my_engine, steps=100_000)`.
+
+    Only a certified problem is trained, unless `no_gate`. `out` is a folder for `run.png`, and `progress`
+    shows a bar on stderr. An engine that fails raises `EngineError`, whose cause is its own exception.
+    """
+    subject, trainer = load_subject(run, overrides), Trainer(engine)
+    trainer.require_claims(subject.problem)
+    predicted = predict_subject(subject, progress=progress)
+    if no_gate or predicted.gate_verdict == "certified":
+        follower, notes = _observe(trainer, subject, progress)
+        observed = follower.endpoint()
+        notes += _cautions(trainer, predicted, observed)
+        result = RunResult(
+            engine=trainer.name,
+            predicted=predicted,
+            observed=observed,
+            notes=tuple(notes),
+            outline=follower.outline,
+        )
+    else:
+        from gateclock.certificates.gated.gate import certify_problem
+
+        reason = certify_problem(subject.problem, label=subject.label).reason
+        result = RunResult(engine=trainer.name, predicted=predicted, notes=(reason,))
+    if out is not None:
+        write_picture(Path(out) / "run.png", result.plot())
+    return result
+
+
+def _observe(trainer: Trainer, subject: Subject, progress: bool) -> tuple[Follower, list[str]]:
+    # Fixed by the horizon alone, so that a run repeats to the bit and a compiled engine meets two lengths.
+    size = min(max(math.ceil(subject.steps / 50), 1000), 100_000)
+    try:
+        return _train(trainer, subject, size, progress)
+    except EngineError as error:
+        if not (error.step and isinstance(error.__cause__, Unsupported)):
+            raise
+        note = f"the engine declined to resume ({error.__cause__}), so it trained the whole run in one call"
+    return _train(trainer, subject, subject.steps, progress)[0], [note]
+
+
+def _train(trainer: Trainer, subject: Subject, size: int, progress: bool) -> tuple[Follower, list[str]]:
+    _, problem, steps = subject
+    follower, notes, y_power = (
+        Follower(problem, steps),
+        [],
+        float(problem.y_train @ problem.y_train) / problem.n,
+    )
+    done, last = 0, math.nan
+    with terminal.progress(f"training with {trainer.name}", steps, shown=progress) as advance:
+        for reached, (trace,) in trainer.chunks([problem], steps, size):
+            repeated = 1 if done else 0
+            follower.add(trace.train_risk[repeated:], trace.heldout_risk[repeated:])
+            # Far above even float32's rounding of one state. It explains a verdict, and decides none.
+            if not notes and abs(float(trace.train_risk[0]) - last) > 1e-4 * (y_power + last):
+                jump = f"from {last:.4g} to {trace.train_risk[0]:.4g} at step {done:,}"
+                notes.append(f"train risk jumped {jump}, on resuming: does the engine use all of `start`?")
+            advance(reached - done)
+            done, last = reached, float(trace.train_risk[-1])
+    return follower, notes
+
+
+def _cautions(trainer: Trainer, predicted: Prediction, observed: Endpoint) -> list[str]:
+    differs, missing = bool(differences(predicted, observed)), []
+    for key, name in TIMES.items():
+        if getattr(predicted, key) is None and getattr(observed, key) is None:
+            missing.append(name)
+    cautions = {
+        f"neither run has {', '.join(missing)}, so there was no step to compare": bool(missing),
+        "predictions use this same engine, so agreement shows only that it resumes": trainer.engine is modal,
+        "the engine declares float32, and the tolerance is meant for float64": (
+            differs and trainer.claims.precision == "float32"
+        ),
+        "the run is not certified; if it is unstable, correct engines part through rounding alone": (
+            differs and predicted.gate_verdict != "certified"
+        ),
+        "`gateclock check` tells a fault in the engine from rounding, and finds its cause": differs,
+    }
+    return [caution for caution, applies in cautions.items() if applies]
