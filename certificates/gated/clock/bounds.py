@@ -1,7 +1,7 @@
 """Running error analysis: each computed quantity carries a bound on its size and one on its error.
 
 A quantity is a number, a vector (Euclidean norm) or a matrix (spectral norm). The rules hold in any order of
-summation, with or without fused multiply-add. Overflow makes a bound infinite or NaN, and then it proves nothing.
+summation, with or without fused multiply-add. A bound that overflows is inf or NaN, and proves nothing.
 """
 
 import math
@@ -19,7 +19,7 @@ Reals = TypeVar("Reals", float, Array)
 UNIT = 1.001 * 2.0**-53
 # Above all that underflow can lose in one operation on up to 2**60 numbers, even under a square root.
 TINY = 2.0**-480
-_SLACK = 2.0**-40
+_SLACK = 2.0**-40  # room for thousands of roundings
 
 
 def jitable(function: FunctionT) -> FunctionT:
@@ -34,7 +34,7 @@ class Bound(NamedTuple):
 
 @jitable
 def up(x: Reals) -> Reals:
-    """At least the exact value of a formula of up to 1,000 roundings, without subtraction, that gave x >= 0."""
+    """At least the exact value of the formula that gave x >= 0, if it has no cancellation and is short."""
     return x * (1 + _SLACK) + TINY
 
 

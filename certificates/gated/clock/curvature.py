@@ -6,6 +6,8 @@ from typing import NamedTuple
 from gateclock.certificates.gated.clock.bounds import UNIT, jitable, up
 from gateclock.models.arrays import Array
 
+TOLERANCE = 2.0**-26  # how near the search gets, as a share of the Hessian's size
+
 
 class Hessian(NamedTuple):
     """Mode i has the block [[qq[i], qm[i]], [qm[i], mm]], and meets z in (qz[i], mz[i])."""
@@ -19,24 +21,25 @@ class Hessian(NamedTuple):
 
 
 @jitable
-def lowest(h: Hessian, sign: float, guess: float, tolerance: float) -> tuple[float, float, float]:
+def lowest(h: Hessian, sign: float, guess: float, size: float) -> tuple[float, float, float]:
     """A lower bound, an upper bound and an estimate of the lowest eigenvalue of sign * h, for sign 1 or -1.
 
-    The search only chooses where `eliminate` is tried: a poor guess costs time or tightness, never truth.
+    The search only chooses where `eliminate` is tried: a poor `guess`, or a `size` below the norm of h,
+    costs time or tightness, never truth. Along a smooth path the first try is usually enough.
     """
-    low, high, estimate = -math.inf, math.inf, math.inf
+    low, high = -math.inf, math.inf
+    below, estimate, tolerance = -2 * size, size, TOLERANCE * size
     trial = guess - tolerance
-    for attempt in range(100):
+    for attempt in range(1, 80):
         floor, ceiling, error, quotient = eliminate(h, sign, trial)
         if error < math.inf:
-            low, high = max(low, floor - error), min(high, ceiling + error)
+            low, high, below = max(low, floor - error), min(high, ceiling + error), max(below, floor)
         if quotient < estimate:
             estimate = quotient
-        if estimate - floor <= 2 * tolerance:
+        if estimate - below <= 2 * tolerance:
             break
-        if attempt >= 50:
-            tolerance *= 4
-        trial = estimate - tolerance
+        # Rayleigh quotients crawl near a block's own eigenvalue, so bisection takes every other turn.
+        trial = estimate - tolerance if attempt < 3 or attempt % 2 == 0 else (below + estimate) / 2
     return low, high, estimate
 
 

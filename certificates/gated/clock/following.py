@@ -25,7 +25,7 @@ class Block(NamedTuple):
 
 
 def follow(modes: Modes, heldout: Heldout, last: int, blur_limit: float) -> Iterator[Block]:
-    """Steps 0 to `last`; fewer if eta times the Hessian's uncertainty reaches `blur_limit`, or a bound overflows."""
+    """Steps 0 to `last`; fewer if eta times the Hessian's error reaches `blur_limit`, or on overflow."""
     data = modes.constants, modes.sigma, modes.target, modes.decay
     q, m, z, radius = modes.q.copy(), modes.m.copy(), modes.z, modes.radius
     length = min(max(_BLOCK_ENTRIES // len(q), 256), 2**13)

@@ -26,7 +26,8 @@ def spectral(x: Array, squarings: int = 3) -> float:
     plain = frobenius(x)
     if squarings == 0:
         return plain
-    finer = up(math.sqrt(spectral(x.T @ x, squarings - 1) + len(x) * UNIT * plain * plain))
+    tall = x if x.shape[0] >= x.shape[1] else x.T
+    finer = up(math.sqrt(spectral(tall.T @ tall, squarings - 1) + len(tall) * UNIT * plain * plain))
     return finer if finer < plain else plain
 
 

@@ -16,7 +16,7 @@ from gateclock.models.arrays import whole_number
 from gateclock.models.gated.endpoint import PAPER, Thresholds
 from gateclock.models.gated.problem import Problem
 
-# Once eta times the Hessian's uncertainty is this large, the radius feeds its own growth and soon explodes.
+# Once eta times the Hessian's error is this large, the radius feeds its own growth and soon explodes.
 # Stopping here leaves a recheck room to reach the same step on a machine whose radius is larger.
 BLUR_LIMIT = 2.0**-10
 
@@ -32,7 +32,7 @@ def prove_clock(problem: Problem, steps: int, thresholds: Thresholds = PAPER) ->
 
 
 def recheck_clock(problem: Problem, claimed: ClockProof) -> list[str]:
-    """Run the proof again, and name the fields of `claimed` that it does not confirm. Empty means all hold."""
+    """Run the proof again, and name the fields of `claimed` that it does not confirm: none, if all hold."""
     return _prove(problem, claimed.steps, claimed.thresholds, claimed.followed, math.inf).unsupported(claimed)
 
 

@@ -27,7 +27,7 @@ class _Side:
         self.levels, self.tally = levels, new_tallies(1)[0]
 
     def observe(self, first: int, train: Array, heldout: Array, opposite: Array) -> None:
-        """A high E_mem makes progress easier, so at t_mem the held-out risk comes from the `opposite` extreme."""
+        """A high E_mem eases progress, so at t_mem the held-out risk is that of the `opposite` extreme."""
         steps = np.arange(first, first + len(train), dtype=np.int64)
         if self.tally[MEMORY]["time"] == NEVER:
             trial = self.tally.copy()
@@ -39,7 +39,7 @@ class _Side:
 
 
 class Reader:
-    """The lenient side meets every level that the exact run meets; the exact run, every one that the strict does."""
+    """At each step, a level met on the strict side is met by the exact run, and then on the lenient side."""
 
     def __init__(
         self, thresholds: Thresholds, y_power: tuple[float, float], reference: tuple[float, float]
@@ -57,7 +57,7 @@ class Reader:
         self._strict.observe(first, train.high, heldout.high, heldout.low)
 
     def read(self, last: int, *, whole: bool) -> Reading:
-        """What holds of every run inside the envelopes seen through step `last`; `whole` if that is the horizon."""
+        """What holds of every run inside the envelopes through step `last`; `whole` if that ends the run."""
         lowest_e_mem = self._strict.tally[MEMORY]["e_mem"]
         early, late = (self._endpoint(side, side, last) for side in (self._lenient, self._strict))
         # Progress is comparable between the sides only from one t_mem, and where it is defined on both.

@@ -19,8 +19,8 @@ _LABELS = {"t_mem": "t_mem", "t10": "T10", "t50": "T50", "t90": "T90"}
 class ClockProof(BaseModel):
     """Claims about the run in exact real arithmetic. docs/clock-proof.md has the argument.
 
-    An event is (low, high) when it is proved to come at one of those steps. Otherwise it is None: proved not to
-    come by `steps` if it is listed in `absent`, and undecided if it is not.
+    An event is (low, high) when it is proved to come at one of those steps. Otherwise it is None: proved not
+    to come by `steps` if it is listed in `absent`, and undecided if it is not.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -78,7 +78,7 @@ class ClockProof(BaseModel):
     def unsupported(self, claimed: "ClockProof") -> list[str]:
         """The fields of `claimed` that do not follow from this proof of the same problem.
 
-        Use `proving.recheck_clock` on a stored proof: it makes the fresh one so that any machine can confirm it.
+        For a stored proof call `proving.recheck_clock`, whose fresh proof can confirm another machine's.
         """
         if (self.steps, self.thresholds) != (claimed.steps, claimed.thresholds):
             return ["steps" if self.steps != claimed.steps else "thresholds"]

@@ -42,7 +42,7 @@ def compress_heldout(problem: Problem, rule_basis: Matrix) -> Heldout:
     rules = rotated(problem.phi_heldout, rule_basis)
     labels = matrices.over_root(given(problem.y_heldout[:, None]), problem.h)
     span, triangle = np.linalg.qr(np.column_stack([rules.value, labels.value]))
-    basis = matrices.orthonormal(span)
+    basis, triangle = matrices.orthonormal(span), np.triu(triangle)
     return Heldout(in_basis(basis, rules, triangle[:, :-1]), in_basis(basis, labels, triangle[:, -1:]))
 
 
@@ -70,14 +70,16 @@ def reference_risk(problem: Problem, heldout: Heldout) -> tuple[float, float]:
     rules, labels = heldout
     inverse = given(np.linalg.pinv(rules.value, rtol=1e-12))
     best = inverse.value @ labels.value
-    high = _only(heldout_risk(heldout, best.T, np.array([matrices.frobenius(best)]), np.zeros(1)))[1]
+    # Any vector gives an upper bound; zero serves where the best one overflows.
+    tried, sizes = np.vstack([best.T, np.zeros(problem.k)]), np.array([matrices.frobenius(best), 0])
+    high = float(np.nanmin(heldout_risk(heldout, tried, sizes, np.zeros(2)).high, initial=np.inf))
 
     near_identity = matrices.product(inverse, rules)
     defect = up(matrices.distance(near_identity.value, np.eye(problem.k)) + near_identity.bound.error)
     if not defect <= 0.5:  # full column rank is not shown, so the best vector may be of any length
         return 0.0, high
-    # The least singular value is at least 1 / (2 |inverse|), which bounds the best vector. The triangle is zero
-    # below row k, so only its error can explain the label there.
+    # The least singular value is at least 1 / (2 |inverse|), which bounds the best vector. The triangle is
+    # zero from row k on, so only its error can fit the label there.
     longest = up(2 * inverse.bound.size * (labels.bound.size + labels.bound.error))
     error = up(labels.bound.error + rules.bound.error * longest)
     return _only(squared_norms(labels.value[problem.k :].T, error))[0], high

@@ -41,8 +41,8 @@ def sigmoids(w: float) -> tuple[float, float]:
 
 @jitable
 def sigmoid_bounds(s: float, rest: float, shift: float) -> tuple[Bound, Bound]:
-    """Bounds for the two results of `sigmoids`, when the exact argument is within `shift` of the one it got."""
+    """Bounds for the results of `sigmoids`, when the exact argument is within `shift` of the one it got."""
     s_error, rest_error = SIGMOID_ERROR * s + TINY, SIGMOID_ERROR * rest + TINY
-    # The slope s (1 - s) changes by at most a factor exp(d) over a distance d; exp(d) - 1 <= d + d**2 up to d = 1.
+    # The slope s (1 - s) grows at most exp(d)-fold over a distance d, and exp(d) - 1 <= d + d**2 for d <= 1.
     moved = (s + s_error) * (rest + rest_error) * (shift + shift * shift) if shift <= 1 else math.inf
     return Bound(s, up(s_error + moved)), Bound(rest, up(rest_error + moved))

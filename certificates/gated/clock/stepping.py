@@ -31,8 +31,6 @@ from gateclock.models.jit import kernel
 RESIDUAL, RESIDUAL_ERROR, RULE_SIZE, RULE_ERROR, SHARP_LOW, SHARP_HIGH, RADIUS = range(7)
 LEDGER_ROWS = 7
 
-_EIGENVALUE_TOLERANCE = 2.0**-26  # of the Hessian's size
-
 
 class Sizes(NamedTuple):
     """What was computed at the centre: numbers as they are, vectors by a bound on their norm."""
@@ -75,7 +73,7 @@ def advance(
     rules: Array,
     ledger: Array,
 ) -> tuple[int, float, float]:
-    """Record a step for each row of `rules` (g q) and update q and m in place; stop early if the bound gives out.
+    """Record a step for each row of `rules` (g q), updating q and m in place, until the bound gives out.
 
     Returns the number of steps recorded, and z and the radius after them.
     """
@@ -124,9 +122,8 @@ def advance(
         size, blur = _hessian_bound(c, in_ball)
         if not c.eta * blur < blur_limit:
             return t, z, radius
-        tolerance = _EIGENVALUE_TOLERANCE * size
-        floor, _, new_bottom = lowest(hessian, 1.0, bottom_guess, tolerance)
-        minus_high, minus_low, new_top = lowest(hessian, -1.0, top_guess, tolerance)
+        floor, _, new_bottom = lowest(hessian, 1.0, bottom_guess, size)
+        minus_high, minus_low, new_top = lowest(hessian, -1.0, top_guess, size)
         if not minus_high + floor > -math.inf:
             return t, z, radius
         bottom, bottom_guess = new_bottom, 2 * new_bottom - bottom
@@ -191,5 +188,5 @@ def _hessian_bound(c: Constants, t: Terms) -> Bound:
 @jitable
 def _stretch(eta: float, least: float, most: float) -> float:
     """At least the norm of I - eta H, for a symmetric H with its eigenvalues in [least, most]."""
-    rounding = UNIT * eta * (abs(least) + abs(most))
+    rounding = UNIT * (eta * (abs(least) + abs(most)))
     return up(max(abs(1 - eta * least), abs(1 - eta * most)) + rounding)
