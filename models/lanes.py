@@ -5,15 +5,20 @@ operations written, so a result has the same bits at any width. A width is part 
 to a kernel as `width(n)`, and any lanes can then stand for their own width, as the argument `like`.
 """
 
+import math
 import operator
 import platform
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from gateclock.models.arrays import Array
 
 Lanes = Any  # to a type checker; to numba it is a LanesType
 Width = tuple[float, ...]
@@ -21,7 +26,15 @@ _DOUBLE, _INT = ir.DoubleType(), ir.IntType(32)
 
 
 def width(count: int) -> Width:
+    """`count` should be a power of two: LLVM takes other vectors apart."""
     return (0.0,) * count
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """Zeros that start on a cache line, so that no load of lanes straddles two."""
+    size = math.prod(shape)
+    spare = np.zeros(size + 7)
+    return spare[-spare.ctypes.data % 64 // 8 :][:size].reshape(shape)
 
 
 class LanesType(types.Type):
@@ -83,6 +96,11 @@ def _pick(builder: Any, vector: Any, indices: Sequence[int]) -> Any:
     )
 
 
+def _pieces(builder: Any, lanes: Any, like: Any) -> list[Any]:
+    size = like.type.count
+    return [_pick(builder, lanes, range(start, start + size)) for start in range(0, lanes.type.count, size)]
+
+
 def _spread(builder: Any, value: Any, count: int) -> Any:
     """A number in every lane, or narrower lanes repeated."""
     if not isinstance(value.type, ir.VectorType):
@@ -109,14 +127,10 @@ def full(builder: Any, value: Any, like: Any) -> Any:
     return _spread(builder, value, like.type.count)
 
 
-@_primitive(lambda lanes, times: LanesType(lanes.count * times.count))
-def repeated(builder: Any, lanes: Any, times: Any) -> Any:
-    return _spread(builder, lanes, lanes.type.count * times.type.count)
-
-
 @_primitive(lambda like: types.int64)
 def count(builder: Any, like: Any) -> Any:
-    return ir.IntType(64)(like.type.count)
+    """A width, as a constant. A plain integer stands for itself, and is not known when compiling."""
+    return like if isinstance(like.type, ir.IntType) else ir.IntType(64)(like.type.count)
 
 
 @_primitive(lambda lanes, index: types.float64)
@@ -138,20 +152,15 @@ def store(builder: Any, array: Any, index: Any, lanes: Any) -> None:
 @_primitive(_nothing)
 def store_apart(builder: Any, array: Any, index: Any, stride: Any, lanes: Any, like: Any) -> None:
     """Store each piece of the width of `like`, `stride` after the one before."""
-    size = like.type.count
-    for start in range(0, lanes.type.count, size):
-        piece = _pick(builder, lanes, range(start, start + size))
-        builder.store(piece, _address(builder, array, index, size), align=8)
+    for piece in _pieces(builder, lanes, like):
+        builder.store(piece, _address(builder, array, index, like.type.count), align=8)
         index = builder.add(index, stride)
 
 
 @_primitive(_like_last)
 def folded(builder: Any, lanes: Any, like: Any) -> Any:
-    """Add one half to the other, until the width of `like` is left."""
-    while (size := lanes.type.count) > like.type.count:
-        halves = range(size // 2), range(size // 2, size)
-        lanes = builder.fadd(*(_pick(builder, lanes, half) for half in halves))
-    return lanes
+    """The sum, from first to last, of the pieces of the width of `like`."""
+    return reduce(builder.fadd, _pieces(builder, lanes, like))
 
 
 @_primitive(_widest)

@@ -1,18 +1,17 @@
 """The modal recurrence, written once for one cell and for many.
 
-In mode k the rule path is sigma q, the memory path is a, and the target is y; with d = sigma q - a,
+In each mode the rule path is sigma q, the memory path is a, and the target is y. With d = sigma q - a,
 
     e = a - y + g d                        train risk = sum of e^2
     q <- (1 - eta lambda_q) q - eta g sigma e
     a <- (1 - eta lambda_m) a - eta mu (1 - g) e
-    z <- (1 - eta lambda_z) z - eta p beta g (1 - s) (sum of d (a - y) + g sum of d^2)
+    z <- (1 - eta lambda_z) z - eta p beta g (1 - s) (sum of d e)
 
-The last two sums do not wait for g, so a step's sigmoid overlaps with the previous step's modes.
-Arrays hold a row for each mode and a column for each cell. A tile of lanes is `depth` rows of all the
-`cells`, so one cell is vectorised across its modes and many across the cells, with the same bits.
+The four lanes of an update hold four modes of one cell, or one mode of four cells. Either way a sum over
+modes is taken as four interleaved parts, added in order, so a cell has the same bits alone as in a sweep.
 """
 
-import numpy as np
+from typing import NamedTuple
 
 from gateclock.models.arrays import Array
 from gateclock.models.jit import kernel
@@ -28,19 +27,127 @@ from gateclock.models.lanes import (
     folded,
     full,
     load,
-    repeated,
     store,
     store_apart,
     swap_flushing,
     width,
 )
 
-SIGMA, TARGET, RULE, MEMORY = range(4)  # the planes of `modes`
-Z, BETA, KEEP_Q, KEEP_M, KEEP_Z, RATE_Q, RATE_M, RATE_Z = range(8)  # the rows of `scalars`
-TRAIN, HELDOUT, GATE = range(3)  # the planes of `curves`
-STRIP = 24  # states scored at once: two rows of misses for these fill twelve 256-bit registers
-BLOCK = 4 * STRIP  # states kept between scorings, few enough to stay in the first-level cache
-_STRIP = width(STRIP)
+PARTS = 4
+STRIP = 16  # states scored at once: two rows of misses for these fill eight 256-bit registers
+SIGMA, TARGET = range(2)
+RULE, MEMORY = range(2)
+Z, BETA, KEEP_Q, KEEP_M, KEEP_Z, RATE_Q, RATE_M, RATE_Z, G, STEP_Z = SCALARS = range(10)
+TRAIN, HELDOUT, GATE = range(3)
+_ONE, _PARTS, _STRIP = width(1), width(PARTS), width(STRIP)
+
+
+class Cells(NamedTuple):
+    """What the kernel reads and writes."""
+
+    task: Array  # (SIGMA or TARGET, mode)
+    scorer: Array  # upper triangular, with an even number of rows: held-out risk is |scorer (g q, 1)|^2
+    state: Array  # (RULE or MEMORY, mode, cell)
+    scalars: Array  # (one of SCALARS, cell)
+    history: Array  # (mode, state): g q of the states that wait to be scored
+    p: int
+
+
+class Shape(NamedTuple):
+    """How the cells lie in lanes. Each shape is compiled apart, with its widths as constants."""
+
+    cells: Width
+    gates: Width  # cells whose gates are found at once
+    across: Width  # cells updated at once
+    down: Width  # modes updated at once
+    modes: int | Width
+
+
+@kernel(_nrt=False)
+def advance(cells: Cells, shape: Shape, curves: Array, first: int, last: int) -> None:
+    """Record steps `first` to `last - 1` in `curves`, with an update after each.
+
+    The curves are TRAIN, HELDOUT and, for a single cell, GATE. Each is flat, by step and then by cell, and
+    needs STRIP spare entries at its end, since held-out risk is written in whole strips.
+    """
+    size = count(shape.cells)
+    block, plane = max(STRIP, size), curves.shape[1]
+    flushing = swap_flushing(FLUSH_SUBNORMALS)
+    for start in range(first * size, last * size, block):
+        for state in range(0, min(block, last * size - start), size):
+            _open_gates(cells, shape)
+            _update(cells, shape, state, block, curves, start + state)
+        _score(cells, shape, block, curves, HELDOUT * plane + start)
+    swap_flushing(flushing)
+
+
+@kernel(inline="always")
+def _open_gates(cells: Cells, shape: Shape) -> None:
+    scalars, size, lanes = cells.scalars, count(shape.cells), shape.gates
+    for cell in range(0, size, count(lanes)):
+        s = sigmoid(load(scalars, BETA * size + cell, lanes) * load(scalars, Z * size + cell, lanes))
+        g = s
+        for _ in range(cells.p - 1):
+            g = g * s
+        rate_z = load(scalars, RATE_Z * size + cell, lanes)
+        store(scalars, G * size + cell, g)
+        store(scalars, STEP_Z * size + cell, fma(rate_z, s, -rate_z) * g)
+
+
+@kernel(inline="always")
+def _update(cells: Cells, shape: Shape, kept: int, stride: int, curves: Array, at: int) -> None:
+    """One step of every cell. Its g q goes to the history from `kept` on, and its train risk to `at`."""
+    scalars, size, modes, lanes = cells.scalars, count(shape.cells), count(shape.modes), shape.across
+    for cell in range(0, size, count(lanes)):
+        g, rate_m = load(scalars, G * size + cell, lanes), load(scalars, RATE_M * size + cell, lanes)
+        keep_q, keep_m = (
+            load(scalars, KEEP_Q * size + cell, lanes),
+            load(scalars, KEEP_M * size + cell, lanes),
+        )
+        step_q, step_m = -(load(scalars, RATE_Q * size + cell, lanes) * g), fma(rate_m, g, -rate_m)
+        step_z = load(scalars, STEP_Z * size + cell, lanes)
+        decayed_z = load(scalars, KEEP_Z * size + cell, lanes) * load(scalars, Z * size + cell, lanes)
+        # A sum starts from -0, which the compiler may drop: adding +0 would change a -0.
+        risk = pull = full(-0.0, lanes)
+        for part in range(0, min(PARTS, modes), count(shape.down)):
+            risk_part = pull_part = full(-0.0, _PARTS)
+            for mode in range(part, modes, PARTS):
+                sigma = load(cells.task, SIGMA * modes + mode, shape.down)
+                y = load(cells.task, TARGET * modes + mode, shape.down)
+                q_at, a_at = (RULE * modes + mode) * size + cell, (MEMORY * modes + mode) * size + cell
+                q, a = load(cells.state, q_at, _PARTS), load(cells.state, a_at, _PARTS)
+                store_apart(cells.history, kept + mode * stride + cell, stride, g * q, lanes)
+                d = fma(sigma, q, -a)
+                e = fma(g, d, a - y)
+                risk_part, pull_part = fma(e, e, risk_part), fma(d, e, pull_part)
+                store(cells.state, q_at, fma(step_q, sigma * e, keep_q * q))
+                store(cells.state, a_at, fma(step_m, e, keep_m * a))
+            risk, pull = risk + folded(risk_part, lanes), pull + folded(pull_part, lanes)
+        store(curves, at + cell, risk)
+        if size == 1:
+            store(curves, GATE * curves.shape[1] + at, g)
+        store(scalars, Z * size + cell, fma(step_z, pull, decayed_z))
+
+
+@kernel(inline="always")
+def _score(cells: Cells, shape: Shape, states: int, curves: Array, at: int) -> None:
+    """The held-out risks of the states in the history."""
+    scorer = cells.scorer
+    rules = 1 if count(shape.modes) == 1 else scorer.shape[1] - 1
+    pairs = 1 if count(shape.modes) == 1 else len(scorer) // 2
+    for state in range(0, states, STRIP):
+        risk = full(-0.0, _STRIP)
+        for pair in range(pairs):
+            upper_at, lower_at = 2 * pair * (rules + 1), (2 * pair + 1) * (rules + 1)
+            upper = full(load(scorer, upper_at + rules, _ONE), _STRIP)
+            lower = full(load(scorer, lower_at + rules, _ONE), _STRIP)
+            for rule in range(2 * pair, rules):
+                gq = load(cells.history, rule * states + state, _STRIP)
+                upper = fma(load(scorer, upper_at + rule, _ONE), gq, upper)
+                lower = fma(load(scorer, lower_at + rule, _ONE), gq, lower)
+            risk = fma(lower, lower, fma(upper, upper, risk))
+        store(curves, at + state, risk)
+
 
 _LOG2_E = 1.4426950408889634
 _LN2_HIGH, _LN2_LOW = (
@@ -48,101 +155,6 @@ _LN2_HIGH, _LN2_LOW = (
     1.9082149292705877e-10,
 )  # the first has 32 bits, so k times it is exact
 _ROUNDER = 1.5 * 2.0**52 + 1023  # added to x, it leaves round(x) + 1023 in the lowest bits
-
-
-@kernel
-def advance(
-    modes: Array,
-    scalars: Array,
-    scorer: Array,
-    p: int,
-    curves: Array,
-    first: int,
-    last: int,
-    cells: Width,
-    depth: Width,
-) -> None:
-    """Fill rows `first` to `last - 1` of the curves, with an update after each.
-
-    The curves need STRIP spare entries past the last row.
-    """
-    size = count(cells)
-    history = np.zeros((modes.shape[1], BLOCK + 4))
-    flushing = swap_flushing(FLUSH_SUBNORMALS)
-    for start in range(first * size, last * size, BLOCK):
-        states = min(BLOCK, last * size - start)
-        _train(modes, scalars, p, history, curves, start, states, cells, depth)
-        _score(scorer, history, curves, start, states)
-    swap_flushing(flushing)
-
-
-@kernel(inline="always")
-def _train(
-    modes: Array,
-    scalars: Array,
-    p: int,
-    history: Array,
-    curves: Array,
-    start: int,
-    states: int,
-    cells: Width,
-    depth: Width,
-) -> None:
-    size = count(cells)
-    z, beta = load(scalars, Z * size, cells), load(scalars, BETA * size, cells)
-    keep_q, keep_m = load(scalars, KEEP_Q * size, cells), load(scalars, KEEP_M * size, cells)
-    rate_q, rate_m = load(scalars, RATE_Q * size, cells), load(scalars, RATE_M * size, cells)
-    keep_z, rate_z = load(scalars, KEEP_Z * size, cells), load(scalars, RATE_Z * size, cells)
-    zero = repeated(full(0.0, cells), depth)
-    plane, curve, stride = modes.shape[1] * size, curves.shape[1], history.shape[1]
-
-    cross = square = zero
-    for at in range(0, plane, count(zero)):
-        sigma, y = load(modes, SIGMA * plane + at, zero), load(modes, TARGET * plane + at, zero)
-        q, a = load(modes, RULE * plane + at, zero), load(modes, MEMORY * plane + at, zero)
-        cross, square = _gate_sums(sigma, y, q, a, cross, square)
-    next_g, next_s = _gate(z, beta, p)
-
-    for state in range(0, states, size):
-        g, s = next_g, next_s
-        pull = fma(g, folded(square, cells), folded(cross, cells))
-        z = fma(fma(rate_z, s, -rate_z) * g, pull, keep_z * z)
-        next_g, next_s = _gate(z, beta, p)
-
-        step_q, step_m = -rate_q * g, fma(rate_m, g, -rate_m)
-        risk = cross = square = zero
-        kept = state
-        for at in range(0, plane, count(zero)):
-            sigma, y = load(modes, SIGMA * plane + at, zero), load(modes, TARGET * plane + at, zero)
-            q, a = load(modes, RULE * plane + at, zero), load(modes, MEMORY * plane + at, zero)
-            store_apart(history, kept, stride, g * q, cells)
-            kept += count(depth) * stride
-            e = fma(g, fma(sigma, q, -a), a - y)
-            risk = fma(e, e, risk)
-            q, a = fma(step_q, sigma * e, keep_q * q), fma(step_m, e, keep_m * a)
-            store(modes, RULE * plane + at, q)
-            store(modes, MEMORY * plane + at, a)
-            cross, square = _gate_sums(sigma, y, q, a, cross, square)
-        store(curves, TRAIN * curve + start + state, folded(risk, cells))
-        store(curves, GATE * curve + start + state, g)
-    store(scalars, Z * size, z)
-
-
-@kernel(inline="always")
-def _gate_sums(
-    sigma: Lanes, y: Lanes, q: Lanes, a: Lanes, cross: Lanes, square: Lanes
-) -> tuple[Lanes, Lanes]:
-    d = fma(sigma, q, -a)
-    return fma(d, a - y, cross), fma(d, d, square)
-
-
-@kernel(inline="always")
-def _gate(z: Lanes, beta: Lanes, p: int) -> tuple[Lanes, Lanes]:
-    s = sigmoid(beta * z)
-    g = s
-    for _ in range(p - 1):
-        g = g * s
-    return g, s
 
 
 @kernel(forceinline=True)
@@ -161,18 +173,3 @@ def sigmoid(x: Lanes) -> Lanes:
     odd = fma(fma(r2, 1 / 15840, 1 / 66), r2, 0.5) * r
     rising = even + odd
     return rising / fma(as_exponent(rounded), even - odd, rising)
-
-
-@kernel(inline="always")
-def _score(scorer: Array, history: Array, curves: Array, start: int, states: int) -> None:
-    """Held-out risk: the squared length of `scorer` times (g q, 1). The scorer is upper triangular."""
-    rules, stride = scorer.shape[1] - 1, history.shape[1]
-    for state in range(0, states, STRIP):
-        risk = full(0.0, _STRIP)
-        for row in range(0, scorer.shape[0], 2):
-            upper, lower = full(scorer[row, rules], _STRIP), full(scorer[row + 1, rules], _STRIP)
-            for rule in range(row, rules):
-                gq = load(history, rule * stride + state, _STRIP)
-                upper, lower = fma(scorer[row, rule], gq, upper), fma(scorer[row + 1, rule], gq, lower)
-            risk = fma(lower, lower, fma(upper, upper, risk))
-        store(curves, HELDOUT * curves.shape[1] + start + state, risk)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gateclock.models.arrays import Array
 from gateclock.models.jit import kernel
+from gateclock.models.lanes import Lanes, Width, at_least, at_most, count, fma, full, lane, load
 
 Tally = NDArray[np.void]
 Steps = NDArray[np.int64]
@@ -40,16 +41,57 @@ def new_tallies(cells: int) -> Tally:
 @kernel
 def observe_rows(tally: Tally, levels: Levels, steps: Steps, train: Array, heldout: Array) -> None:
     for row in range(len(steps)):
-        observe(tally, levels, steps[row], train[row], heldout[row])
+        _observe(tally, levels, steps[row], train[row], heldout[row])
 
 
 @kernel(_nrt=False)
-def observe(tally: Tally, levels: Levels, step: int, train: float, heldout: float) -> None:
+def observe_block(
+    tallies: Tally, levels: Levels, first: int, rows: int, train: Array, heldout: Array, lanes: Width
+) -> None:
+    """Take in steps `first` onwards of several cells. The risks are flat, by step and then by cell.
+    The cells are read a width of `lanes` at a time, which must divide their number.
+
+    Each condition is monotone in its risk, in floating point too. So where a cell's least and greatest
+    risks would both change no stretch, one row with the greatest stands for the whole block.
+    """
+    size = len(tallies)
+    for start in range(0, size, count(lanes)):
+        train_low, train_high = _extremes(train, start, rows, size, lanes)
+        heldout_low, heldout_high = _extremes(heldout, start, rows, size, lanes)
+        for at in range(count(lanes)):
+            tally, low = tallies[start + at], (lane(train_low, at), lane(heldout_low, at))
+            high = _or_inf(lane(train_high, at)), _or_inf(lane(heldout_high, at))
+            if _is_uneventful(tally, levels, low[0], low[1]) and _is_uneventful(
+                tally, levels, high[0], high[1]
+            ):
+                _observe(tally, levels, first + rows - 1, high[0], high[1])
+            else:
+                for row in range(rows):
+                    entry = row * size + start + at
+                    _observe(tally, levels, first + row, train[entry], heldout[entry])
+
+
+@kernel(inline="always")
+def _extremes(risks: Array, start: int, rows: int, size: int, lanes: Width) -> tuple[Lanes, Lanes]:
+    """The least that is a number, and the greatest, which is NaN if any is not finite."""
+    low, high, nothing = full(math.inf, lanes), full(-math.inf, lanes), full(0.0, lanes)
+    for row in range(rows):
+        risk = load(risks, row * size + start, lanes)
+        low, high, nothing = at_most(low, risk), at_least(high, risk), fma(risk, 0.0, nothing)
+    return low, high + nothing
+
+
+@kernel(inline="always")
+def _or_inf(risk: float) -> float:
+    return risk if math.isfinite(risk) else math.inf
+
+
+@kernel(_nrt=False)
+def _observe(tally: Tally, levels: Levels, step: int, train: float, heldout: float) -> None:
     """Take in one row. A risk that is not finite meets no level."""
     window, memory = levels[0], tally[MEMORY]
     if not (math.isfinite(train) and math.isfinite(heldout)):
-        train = train if math.isfinite(train) else math.inf
-        heldout = heldout if math.isfinite(heldout) else math.inf
+        train, heldout = _or_inf(train), _or_inf(heldout)
         if tally[FINITE]["lapse"] == NEVER:
             tally[FINITE]["lapse"] = step
     if memory["time"] == NEVER and memory["since"] == NEVER:
@@ -66,13 +108,9 @@ def observe(tally: Tally, levels: Levels, step: int, train: float, heldout: floa
     _follow(tally[LATE], window, step, shortfall, -levels[5])
 
 
-@kernel(_nrt=False)
-def is_uneventful(tally: Tally, levels: Levels, train: float, heldout: float) -> bool:
-    """Whether a row with these risks, NaN given as inf, would open, close and confirm no stretch.
-
-    Each condition is monotone in its risk, in floating point too. So if the least and the greatest risks
-    of a block of rows are uneventful, observing the greatest at the block's last step observes it all.
-    """
+@kernel(_nrt=False, forceinline=True)
+def _is_uneventful(tally: Tally, levels: Levels, train: float, heldout: float) -> bool:
+    """Whether a row with these risks would open, close and confirm no stretch."""
     progress = _progress(tally[MEMORY]["e_mem"], levels[2], heldout)
     return bool(
         (tally[FINITE]["lapse"] != NEVER or (math.isfinite(train) and math.isfinite(heldout)))
