@@ -21,7 +21,7 @@ def connected(address: str) -> Iterator["Client"]:
     """A client of the scheduler at `address`. Closing it drops whatever work it still had there."""
     try:
         from distributed import Client, KilledWorker
-        from distributed.comm import CommClosedError
+        from distributed.comm.core import CommClosedError
     except ImportError:
         raise InputError("a cluster needs Dask: pip install 'gateclock[cluster]'") from None
 

@@ -3,10 +3,10 @@
 import json
 import os
 import reprlib
-import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 from gateclock.models import limits
@@ -56,11 +56,17 @@ def read_json(path: Path, versions: dict[str, int]) -> dict[str, Any]:
     """One of our JSON files. `versions` maps each kind that may be here to its newest known version."""
     data = read_bytes(path)
     try:
-        document = json.loads(data)
+        document = json.loads(data, parse_constant=_refuse_constant)
+    except MemoryError:
+        raise InputError(f"cannot read {path}: out of memory") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not whole JSON: {error}") from None
     require_format(document, versions, path)
     return dict(document)
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON number")
 
 
 def require_format(document: Any, versions: dict[str, int], source: object) -> None:
@@ -101,20 +107,30 @@ def writing(path: Path, *, replace: bool) -> Iterator[Path]:
 
     Reports are derived, and pass `replace=True`. Results pass False, and are never overwritten.
     """
-    scratch = path.with_name(f".{path.stem}.{secrets.token_hex(4)}.partial{path.suffix}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with suppress(FileExistsError):  # a file is in the way, which the next call says more plainly
+            path.parent.mkdir(parents=True, exist_ok=True)
+        # In a folder of its own, so that what a kill leaves is not found beside the whole files.
+        with TemporaryDirectory(prefix=".partial-", dir=path.parent, ignore_cleanup_errors=True) as folder:
+            scratch = Path(folder, path.name)
             yield scratch
             with scratch.open("rb+") as file:
                 os.fsync(file.fileno())
-            if not replace and path.exists():
-                raise InputError(f"{path} exists already, and results are never overwritten")
-            scratch.replace(path)
-        finally:
-            scratch.unlink(missing_ok=True)
+            if replace:
+                scratch.replace(path)
+            else:
+                _publish_once(scratch, path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _publish_once(scratch: Path, path: Path) -> None:
+    try:
+        os.link(scratch, path)  # fails if the name is taken, so of two writers only one can win
+    except OSError:
+        if os.path.lexists(path):
+            raise InputError(f"{path} exists already, and results are never overwritten") from None
+        scratch.rename(path)  # this file system has no hard links
 
 
 def write_text(path: Path, text: str, *, replace: bool) -> None:

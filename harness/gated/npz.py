@@ -23,7 +23,17 @@ _TARGETS = {"y_train": "phi_train", "y_heldout": "phi_heldout"}
 _NAMES = *_TARGETS.values(), "theta", *_TARGETS
 _HEADER_BYTES = 2**14  # NumPy itself reads no header above 10,000 bytes
 # What zipfile and NumPy raise on damaged bytes; RuntimeError is for an encrypted or unsupported member.
-_DAMAGE = BadZipFile, zlib.error, EOFError, ValueError, TypeError, SyntaxError, TokenError, RuntimeError
+_DAMAGE = (
+    BadZipFile,
+    zlib.error,
+    OSError,
+    EOFError,
+    ValueError,
+    TypeError,
+    SyntaxError,
+    TokenError,
+    RuntimeError,
+)
 
 
 def read_task(path: Path) -> Task:

@@ -13,6 +13,7 @@ from gateclock.models.errors import InputError
 Mask = NDArray[np.bool_]
 
 _EMPTY = ["", "-", "--", "na", "n/a", "#n/a", "<na>", "null", "none"]
+_THOUSANDS_GAP = "[ '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
 _NUMERAL = r"^[-+]?[\d.,]*\d[\d.,]*(?:e[-+]?\d+)?$"
 # Whole thousands set apart by the mark that is not the decimal one.
 _GROUPED = {
@@ -53,7 +54,11 @@ def as_numbers(cells: Mapping[str, pl.Series], place: Callable[[int], str]) -> d
 
 def _tidied(series: pl.Series) -> pl.Series:
     tidy = series.str.strip_chars(' \t\r"\N{NO-BREAK SPACE}').str.to_lowercase()
-    return tidy.str.replace_all("\N{MINUS SIGN}", "-", literal=True)
+    tidy = tidy.str.replace_all("\N{MINUS SIGN}", "-", literal=True)
+    spaced = tidy.str.contains(rf"^[-+]?[1-9]\d{{0,2}}(?:{_THOUSANDS_GAP}\d{{3}})+(?:[.,]\d*)?$").fill_null(
+        False
+    )
+    return tidy.str.replace_all(_THOUSANDS_GAP, "").zip_with(spaced, tidy) if spaced.any() else tidy
 
 
 def _decimal_mark(texts: Mapping[str, pl.Series], place: Callable[[int], str]) -> str:

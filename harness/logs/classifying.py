@@ -76,7 +76,7 @@ def _judge(
     scale = y_power or _first_train_loss(log)
     find = partial(_endpoint, y_power=scale, reference_risk=reference_risk, thresholds=thresholds)
     found, steps = find(log.train, log.heldout)
-    if log.open_ended and log.open_ended[0] != "step":
+    if log.open_ended:
         # "1.5e-07" cut to "1.5" is still a number. It is trusted if the row above would say the same.
         role, place = log.open_ended
         curves = (_held(log.train), log.heldout) if role == "train" else (log.train, _held(log.heldout))

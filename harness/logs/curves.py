@@ -16,6 +16,8 @@ Rows = NDArray[np.intp]
 Place = Callable[[int], str]
 NanMeaning = Literal["divergence", "gap"]
 
+_SUMMARY_ROWS = 8  # more rows than this without a step are part of the log, not a summary of it
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -44,11 +46,12 @@ def stepless_rows(name: str, step: Column, losses: list[Column], place: Place) -
     if not len(stray):
         return []
     first, last = np.flatnonzero(step.is_number)[[0, -1]]
-    for row in stray[(first < stray) & (stray < last)][:1].tolist():
-        text = step.first_text(np.arange(len(whole)) == row)
-        raise InputError(
-            f"{place(row)} has a loss, but {name!r} is {repr(text[1]) if text else 'empty'} there"
-        )
+    for row in stray[: _SUMMARY_ROWS + 1].tolist():
+        cell = None if step.text is None else step.text[row]
+        if first < row < last or len(stray) > _SUMMARY_ROWS or (cell or "")[:1].isdigit():
+            raise InputError(
+                f"{place(row)} has a loss, but {name!r} is {repr(cell) if cell else 'empty'} there"
+            )
     return [f"{_count(len(stray), 'row')} with a loss but no step left out, from {place(stray[0])}"]
 
 

@@ -19,6 +19,7 @@ _SEPARATORS = ",", "\t", ";", "|", " "
 _TITLE_LINES = 200  # how far down the header may be
 _LINE_BYTES = 2**22
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:e[-+]?\d+)?|[-+]?(?:nan|inf)", re.IGNORECASE)
+_STRAY_QUOTE = 'a stray quote mark (") joins some of its rows; remove it, or quote its whole cell'
 _EXTRA = "extra"  # one column past the header's last, which a sound row leaves empty
 
 
@@ -31,8 +32,6 @@ class _Header:
 
 def read_delimited(data: bytes, wanted: Collection[str]) -> Table:
     """`wanted` holds the column names that the user gave, which help to tell the header from a title."""
-    if b"\n" not in data:
-        data = data.replace(b"\r", b"\n")
     lines = count_lines(data)
     header = _find_header(data, {name.lower() for name in wanted})
     limits.within("its number of columns", len(header.names), limits.MAX_LOG_COLUMNS)
@@ -114,6 +113,7 @@ def _read(data: bytes, header: _Header, lines: int, names: Sequence[str]) -> dic
             schema=schema,
             columns=[*sorted(places.values()), len(header.names)],
             missing_columns="insert",
+            extra_columns="ignore",
             truncate_ragged_lines=True,
             encoding="utf8-lossy",  # numbers are ASCII, so other bytes can harm only text
         )
@@ -124,16 +124,17 @@ def _read(data: bytes, header: _Header, lines: int, names: Sequence[str]) -> dic
         try:
             frame = parse(pl.String)
         except pl.exceptions.PolarsError as error:
-            _require_paired_quotes(data, header)
-            raise InputError(f"it is not sound CSV: {str(error).splitlines()[0][:120]}") from None
-    if frame.height != lines - header.line and frame.height != _require_paired_quotes(data, header):
-        raise InputError('a stray quote mark (") joins some of its rows; remove it, or quote its whole cell')
+            _count_rows(data, header)  # which names the line, where it can
+            cause = _STRAY_QUOTE if b'"' in data else str(error).splitlines()[0][:120]
+            raise InputError(f"it is not sound CSV: {cause}") from None
+    if frame.height != lines - header.line and frame.height != _count_rows(data, header):
+        raise InputError(_STRAY_QUOTE)
     columns = {name: frame[str(place)] for name, place in places.items()}
     _require_one_layout(columns, frame[_EXTRA], header)
     return columns
 
 
-def _require_paired_quotes(data: bytes, header: _Header) -> int:
+def _count_rows(data: bytes, header: _Header) -> int:
     """Count the rows where quoted cells run over line ends. Polars would also join rows at a stray quote."""
     text = io.TextIOWrapper(io.BytesIO(data), encoding="latin-1", newline="\n")
     rows = csv.reader(islice(text, header.line, None), delimiter=header.separator, strict=True)

@@ -37,7 +37,7 @@ def read_json_log(data: bytes, wanted: Collection[str]) -> Table:
 def _json_lines(data: bytes, skipped: int, lines: int, wanted: Collection[str]) -> Table:
     notes = []
     last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
-    if last_line.strip() and not _is_row(last_line):
+    if _ends_early(last_line):
         notes.append(cut_short(lines))
         data = data[: -len(last_line)]
     names = names_in(_row(line, skipped + number) for number, line in _one_line_of_each_shape(data))
@@ -98,3 +98,11 @@ def _is_row(line: bytes) -> bool:
         return isinstance(from_json(line), dict)
     except ValueError:
         return False
+
+
+def _ends_early(line: bytes) -> bool:
+    try:
+        from_json(line.strip() or b"{}")
+    except ValueError as error:
+        return str(error).startswith("EOF")
+    return False

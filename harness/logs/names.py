@@ -12,7 +12,7 @@ ROLES: dict[Role, str] = {"step": "step", "train": "train loss", "heldout": "hel
 
 # Best first. W&B's own `Step` counts calls to its logger, so a trainer's global step comes before it.
 _STEPS = [
-    re.compile(rf"(?:trainer|training|train)?(?:{names})")
+    re.compile(rf"(?:trainer|training|train|history|metrics|logs?)?(?:{names})")
     for names in (
         r"(?:global|optimizer|optimiser|opt)step",
         r"step",
