@@ -45,7 +45,7 @@ def observe(
 
 @app.command(epilog="Example: gateclock registry judge my-registry --out reports")
 def judge(folder: Folder, out: OutOption = None, as_json: JsonOption = False) -> None:
-    """Apply the sealed rule, and write verdict.json and verdict.html (to DIR, unless --out)."""
+    """Apply the sealed rule. Writes verdict.json and verdict.html to DIR, or to --out."""
     from gateclock.gated.registry import judging
 
     result = judging.judge(folder, out=out)

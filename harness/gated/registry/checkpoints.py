@@ -39,7 +39,9 @@ class Checkpoints:
                 scratch,
                 header=json.dumps({"arrays": chunk.arrays, "sha256": self._sha256(chunk)}),
                 risks=[(trace.train_risk, trace.heldout_risk) for trace in traces],
-                **{part: np.array([getattr(trace.final, part) for trace in traces]) for part in "qmz"},
+                q=[trace.final.q for trace in traces],
+                m=[trace.final.m for trace in traces],
+                z=[trace.final.z for trace in traces],
             )
 
     def load(self, batch: int, reached: int) -> Chunk | None:
@@ -49,7 +51,9 @@ class Checkpoints:
         try:
             with np.load(path, allow_pickle=False) as stored:
                 header = json.loads(str(stored["header"]))
-                rows = zip(header["arrays"], *(stored[part] for part in ("risks", *"qmz")), strict=True)
+                rows = zip(
+                    header["arrays"], *(stored[part] for part in ("risks", "q", "m", "z")), strict=True
+                )
             traces = {
                 cell: Trace(train_risk=train, heldout_risk=heldout, final=State(q=q, m=m, z=float(z)))
                 for cell, (train, heldout), q, m, z in rows

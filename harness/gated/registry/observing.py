@@ -26,6 +26,7 @@ from gateclock.models.gated.endpoint import Thresholds
 from gateclock.models.gated.runs import Run
 from gateclock.models.gated.tasks import Task
 from gateclock.models.hashing import source_sha256
+from gateclock.models.trees import from_plain
 from gateclock.pool import completed
 
 
@@ -50,7 +51,7 @@ def observe(
                 f"the predictions in {folder} fail the rule for observing, so the claim has failed"
             )
         runs = {name: _run(cell.run, folder) for name, cell in seal.cells.items() if not cell.failure}
-        tasks = _sealed_tasks(seal, runs)
+        tasks, thresholds = _sealed_tasks(seal, runs), from_plain(Thresholds, seal.thresholds, "thresholds")
 
         with redirect_stdout(sys.stderr):
             trainer = Trainer(engine)
@@ -64,7 +65,7 @@ def observe(
         seen: dict[str, Observation] = {}
         for batch in batches:
             arrays = seal.tasks[seal.cells[next(iter(batch.runs))].task].arrays
-            seen |= batch.observations(checkpoints, arrays, Thresholds(**seal.thresholds))
+            seen |= batch.observations(checkpoints, arrays, thresholds)
         observations = begun.model_copy(update={"cells": {name: seen[name] for name in runs}})
         digest = stored.write_stamped(folder / stored.OBSERVATIONS, observations)
         discard_checkpoints(folder)

@@ -69,7 +69,8 @@ def _runs(
     tasks: dict[str, dict[str, Any]], profiles: dict[str, dict[str, Any]], home: Path
 ) -> dict[tuple[str, str], Run]:
     """A table's name is its `task` or `profile` unless it gives one."""
-    bases, runs = {}, {}
+    bases: dict[str, Run] = {}
+    runs: dict[tuple[str, str], Run] = {}
     for name, keys in profiles.items():
         with _within(f"[profiles.{name}]"):
             bases[name] = load_run(name.lower() if name.lower() in NAMED else "p1", keys)

@@ -8,7 +8,7 @@ from gateclock.certificates.gated.clock.records import ClockProof
 from gateclock.models import limits
 
 Hashes = dict[str, str]
-Count = Annotated[int, Field(ge=0, le=limits.MAX_STEPS)]
+Count = Annotated[int, Field(strict=True, ge=0, le=limits.MAX_STEPS)]
 
 
 class Record(BaseModel):

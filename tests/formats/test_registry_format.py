@@ -1,0 +1,22 @@
+"""Every release must open the first registry format, and judge it as it was judged then."""
+
+from pathlib import Path
+
+import gateclock
+from gateclock.gated.registry.plans import read_plan
+
+SAMPLE = Path(__file__).with_name("registry-1")
+
+
+def test_a_finished_folder_of_version_1_is_judged(tmp_path):
+    result = gateclock.judge(SAMPLE, out=tmp_path)
+    assert result.verdict == "success"
+    assert result.digests["seal"] == "0ed460401823c59cc304f200298915fef05418ae79e48e11cb6e97d5f7c48a4b"
+    times = [(cell.predicted.t90, cell.prediction.proof.t90, cell.observed.t90) for cell in result.cells]
+    assert times == [(1106, (1106, 1106), 1106), (904, (904, 904), 904)]
+    assert "Two small tasks: success" in (tmp_path / "verdict.html").read_text()
+
+
+def test_a_plan_of_version_1_is_read():
+    plan = read_plan(SAMPLE / "plan.toml")
+    assert (plan.runs["teacher", "quick"].n, plan.thresholds.window, plan.rule.tolerance) == (40, 50, 1)

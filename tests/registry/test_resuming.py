@@ -1,0 +1,94 @@
+"""An observation that is stopped goes on to the result that it would have had."""
+
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import gateclock
+from gateclock.gated.registry import observing
+
+# It prints, and it hangs once the gate is near opening for as long as the file `hold` exists.
+HANGING_ENGINE = """
+import os, time
+from gateclock.engines.gated.reduced import reduced
+
+def train(problem, steps):
+    print("training")
+    while problem.start.z > -1 and os.path.exists("hold"):
+        time.sleep(0.05)
+    return reduced(problem, steps)
+"""
+
+
+@pytest.fixture
+def stopped(sealed, in_process, monkeypatch):
+    """A registry whose observation with autograd was interrupted in its fourth chunk."""
+    train_chunk, orders = observing.train_chunk, []
+
+    def interrupted(order):
+        orders.append(order)
+        if len(orders) == 4:
+            raise KeyboardInterrupt
+        return train_chunk(order)
+
+    monkeypatch.setattr(observing, "train_chunk", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        gateclock.observe(sealed)
+    return sealed, orders
+
+
+def test_a_killed_command_excludes_others_and_then_resumes(cli, python, tmp_path, sealed, in_process):
+    (tmp_path / "hanging.py").write_text(HANGING_ENGINE)
+    whole = shutil.copytree(sealed, tmp_path / "whole")
+    assert cli("registry", "observe", whole, "--engine", "hanging.py:train").code == 0
+
+    (tmp_path / "hold").touch()
+    command = "-m", "gateclock", "registry", "observe", sealed, "--engine", "hanging.py:train", "--json"
+    with subprocess.Popen([sys.executable, *command], cwd=tmp_path, stderr=subprocess.DEVNULL) as running:
+        try:
+            while not any(sealed.glob(".checkpoints/batch-*.npz")):
+                assert running.poll() is None
+                time.sleep(0.05)
+            assert "another gateclock command" in cli("registry", "observe", sealed).refusal()
+        finally:
+            running.kill()
+    (tmp_path / "hold").unlink()
+
+    resumed = python(*command)
+    assert (resumed.code, resumed.json["verdict"]) == (0, "success") and "resuming" in resumed.err
+    assert (sealed / "observations.json").read_bytes() == (whole / "observations.json").read_bytes()
+    assert not (sealed / ".checkpoints").exists()
+
+
+def test_autograd_resumes_to_the_same_bits_and_repeats_only_the_lost_chunk(stopped, observed):
+    folder, orders = stopped
+    gateclock.observe(folder)
+    assert (folder / "observations.json").read_bytes() == (observed / "observations.json").read_bytes()
+    assert len(orders) == 2 * 4 + 1 and all(len(order.problems) == 2 for order in orders)
+
+
+def test_another_engine_may_not_finish_the_run(cli, stopped):
+    refusal = cli("registry", "observe", stopped[0], "--engine", "reduced").refusal()
+    assert "begun with engine 'autograd'" in refusal and "engine.name" in refusal
+
+
+@pytest.mark.parametrize("harm", ["truncated", "edited", "misplaced"])
+def test_a_harmed_checkpoint_is_named_and_can_be_trained_again(cli, stopped, observed, harm):
+    folder = stopped[0]
+    path = folder / ".checkpoints/batch-0-step-600.npz"
+    if harm == "truncated":
+        path.write_bytes(path.read_bytes()[:-50])
+    elif harm == "edited":
+        with np.load(path) as stored:
+            arrays = dict(stored)
+        np.savez(path, **arrays | {"z": arrays["z"] + 1e-9})
+    else:
+        shutil.copy(path.with_name("batch-0-step-1200.npz"), path)
+    assert f"{path} is damaged" in cli("registry", "observe", folder).refusal()
+    path.unlink()
+    gateclock.observe(folder)
+    assert (folder / "observations.json").read_bytes() == (observed / "observations.json").read_bytes()
