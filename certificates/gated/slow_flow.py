@@ -17,7 +17,7 @@ g, slope = sp.symbols("g g'", positive=True)
 
 
 class SlowFlow(NamedTuple):
-    """Expressions in q, z, g and g'. `memory` is the paper's m_bar: the memory path's coefficient B m / sqrt(G)."""
+    """Expressions in q, z, g and g'. `memory` is the paper's m_bar, which is B m / sqrt(G)."""
 
     memory: Any
     dq: Any

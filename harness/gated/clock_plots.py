@@ -32,7 +32,7 @@ def clock_figure(title: str, clock: Endpoint, outline: Outline, observed: Outlin
     whole.set(xscale="log", yscale="log", xlim=(1, last), xlabel="step", title="The whole run")
     tops = outline.high[np.isfinite(outline.high)]
     top = min(max(tops.max(initial=0), scale), scale * _CEILING)
-    whole.set_ylim(min(scale, 1) * _FLOOR, 4 * max(top, 1))
+    whole.set_ylim(min(scale, 1) * _FLOOR, 200 * max(top, 1))
     mark(whole, {"t_mem": clock.t_mem, "T90": clock.t90})
     lapses = {"train relapse": clock.train_relapse, "test relapse": clock.test_relapse}
     mark(whole, lapses | {"nonfinite": clock.nonfinite}, color="#b3261e")
@@ -41,13 +41,15 @@ def clock_figure(title: str, clock: Endpoint, outline: Outline, observed: Outlin
     if clock.t10 is not None and clock.t90 is not None:
         margin = max((clock.t90 - clock.t10) // 2, 20)
         span = max(clock.t10 - margin, 0), min(clock.t90 + margin, last)
-    close.set(xlim=span, ylim=(-0.03 * scale, 1.1 * scale), xlabel="step", ylabel="risk")
+    shown = outline.high[:GATE, (outline.steps >= span[0]) & (outline.steps <= span[1])]
+    height = min(shown[np.isfinite(shown)].max(initial=scale), 10 * scale)
+    close.set(xlim=span, ylim=(-0.03 * height, 1.3 * height), xlabel="step", ylabel="risk")
     close.set_title("On linear axes" if clock.t90 is None else "The transition")
     close.locator_params(axis="x", nbins=6)
     close.xaxis.set_major_formatter("{x:,.0f}")
     mark(close, {"T10": clock.t10, "T50": clock.t50, "T90": clock.t90})
     opening = close.twinx()
-    opening.set(ylim=(-0.03, 1.1), ylabel="gate g")
+    opening.set(ylim=(-0.03, 1.3), yticks=[0, 0.25, 0.5, 0.75, 1], ylabel="gate g")
 
     for curve, style in _STYLES.items():
         draw(whole, outline, curve, **style)
@@ -73,12 +75,12 @@ def mark(axes: "Axes", events: dict[str, int | None], color: str = "#566173") ->
     """A labelled line at each event that exists. The labels are staggered, since events crowd."""
     for name, step in events.items():
         if step is not None:
-            at, height = max(step, axes.get_xlim()[0]), 0.9 - 0.07 * len(axes.texts)
+            at, height = max(step, axes.get_xlim()[0]), 0.95 - 0.06 * len(axes.texts)
             on_right = axes.transAxes.inverted().transform(axes.transData.transform((at, 1)))[0] > 0.75
             axes.axvline(at, color=color, linestyle=":", linewidth=1)
             axes.annotate(
                 f"{name} {step:,}",
-                (at, height - 0.15),
+                (at, height),
                 xycoords=axes.get_xaxis_transform(),
                 xytext=(-3 if on_right else 3, 0),
                 textcoords="offset points",

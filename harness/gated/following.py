@@ -5,16 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gateclock.engines.gated import modal_kernel
-from gateclock.engines.gated.modal import DEPTH, pack
-from gateclock.engines.gated.modal_basis import decompose
+from gateclock.engines.gated.modal import stretches
 from gateclock.models.arrays import Array
 from gateclock.models.gated.endpoint import PAPER, Endpoint, read_tally, scales_of
 from gateclock.models.gated.endpoint_tally import Steps, new_tallies, observe_block
 from gateclock.models.gated.problem import Problem
 from gateclock.models.lanes import width
 
-_BINS = 3000  # of each kind, even and geometric: finer than a plot's pixels on either axis
+_BINS = 8000  # in geometric progression: the widest is about a pixel, even on a linear axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +31,7 @@ class Follower:
         self._levels = PAPER.levels(*scales_of(problem))
         self._tallies = new_tallies(1)
         self._next = 0
-        edges = np.append(np.linspace(0, steps, _BINS), np.geomspace(1, steps + 1, _BINS) - 1)
-        starts = np.unique(edges.astype(np.int64))
+        starts = np.unique(np.geomspace(1, steps + 1, _BINS).astype(np.int64)) - 1
         self.outline = Outline(starts, *np.full((2, 3, len(starts)), np.nan))
 
     def add(self, *curves: Array) -> None:
@@ -56,13 +53,8 @@ class Follower:
 @np.errstate(all="ignore")
 def follow_modal(problem: Problem, steps: int, advance: Callable[[float], None] = lambda _: None) -> Follower:
     """The `modal` engine's run, bit for bit, a block at a time. `advance` is told each block's length."""
-    follower, (basis, _) = Follower(problem, steps), decompose(problem)
-    modes, scalars = pack(basis, [(problem, problem.start.q, problem.start.z)], DEPTH)
-    block = min(2**30 // problem.k**2, 2**15)  # small enough for the cache, and to answer Ctrl-C
-    curves = np.empty((3, block + modal_kernel.STRIP))
-    for first in range(0, steps + 1, block):
-        rows = min(block, steps + 1 - first)
-        modal_kernel.advance(modes, scalars, basis.scorer, problem.p, curves, 0, rows, width(1), width(DEPTH))
-        follower.add(*curves[:, :rows])
-        advance(rows)
+    follower = Follower(problem, steps)
+    for curves in stretches(problem, steps):
+        follower.add(*curves)
+        advance(curves.shape[1])
     return follower

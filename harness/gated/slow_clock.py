@@ -82,11 +82,12 @@ def approximate_clock(
 
 
 def _obstacle(problem: Problem, exact: Endpoint) -> str | None:
+    log_gate = -problem.p * float(np.logaddexp(0, -problem.beta * problem.start.z))
     obstacles = {
         "the slow flow is that of the learned gate": problem.gate != "learned",
         "the target is out of span": problem.theta is None,
         f"the slow flow has one rule, and this task has {problem.k}": problem.k > 1,
-        "the gate does not start shut, so there is no slow phase": problem.start.z >= 0,
+        "the gate does not start shut: g is above 0.1": log_gate > math.log(0.1),
         "the run diverges, which no gradient flow does": exact.nonfinite is not None,
         "the slow manifold needs a memorized training set, and there is no t_mem": exact.t_mem is None,
     }
