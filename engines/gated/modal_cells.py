@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gateclock.engines.gated.modal import pack
+from gateclock.engines.gated.modal import alone, pack
 from gateclock.engines.gated.modal_basis import Basis
 from gateclock.engines.gated.modal_kernel import HELDOUT, PARTS, STRIP, TRAIN, Cells, Shape, advance
 from gateclock.models.arrays import Array
@@ -14,28 +14,36 @@ from gateclock.models.jit import kernel
 from gateclock.models.lanes import aligned_zeros, width
 
 ROWS = 256  # steps between tallies
+WIDEST = 32  # every number of cells that runs side by side divides this
+_ALONE_NANOSECONDS = 28  # what a step costs more when no other cell fills the wait for its sigmoid
+
+
+def step_nanoseconds(modes: int) -> float:
+    """Roughly what a step of one cell among many costs. It shares out work, and changes no result."""
+    return 2 + modes / 2 + modes**2 / 45
+
+
+def tally_cells(basis: Basis, runs: Sequence[Run], levels: Levels) -> Tally:
+    """The tally of each run, which has the bits of `modal`'s. The runs share their task, p and steps."""
+    wide, cost = side_by_side(basis), step_nanoseconds(len(basis.sigma))
+    tallies: list[Tally] = []
+    while left := len(runs) - len(tallies):
+        # Spare lanes repeat the last run, unless so few runs are left that it is quicker to go one by one.
+        shape = wide if left * (cost + _ALONE_NANOSECONDS) > len(wide.cells) * cost else alone(basis)
+        size = len(shape.cells)
+        group = [runs[len(tallies) + min(index, left - 1)] for index in range(size)]
+        cells = pack(basis, shape, [(run, np.full(len(basis.to_rules), run.q0), run.z0) for run in group])
+        found = new_tallies(size)
+        _run(cells, shape, aligned_zeros(3, ROWS * size + STRIP), group[0].steps, levels, found)
+        tallies.extend(found[:left])
+    return np.array(tallies)
 
 
 def side_by_side(basis: Basis) -> Shape:
     """Enough cells to hide the sigmoid's latency, and few enough to stay in the first-level cache."""
-    modes = len(basis.sigma)
-    if modes == 1:
-        return Shape(width(32), width(16), width(PARTS), width(1), width(1))
-    return Shape(width(16), width(16), width(PARTS), width(1), modes)
-
-
-@np.errstate(all="ignore")
-def tally_cells(basis: Basis, runs: Sequence[Run], levels: Levels) -> Tally:
-    """The tally of each run, which has the bits of `modal`'s. The runs share their task, p and steps."""
-    shape = side_by_side(basis)
-    size, rules = len(shape.cells), len(basis.to_rules)
-    tallies = new_tallies(len(runs) + -len(runs) % size)
-    curves = aligned_zeros(2, ROWS * size + STRIP)
-    for first in range(0, len(runs), size):
-        group = [runs[min(index, len(runs) - 1)] for index in range(first, first + size)]
-        cells = pack(basis, shape, [(run, np.full(rules, run.q0), run.z0) for run in group])
-        _run(cells, shape, curves, group[0].steps, levels, tallies[first : first + size])
-    return tallies[: len(runs)]
+    if len(basis.sigma) == 1:  # the scalar task, where loops over modes would cost more than their work
+        return Shape(width(WIDEST), width(16), width(PARTS), width(1), width(1))
+    return Shape(width(16), width(16), width(PARTS), width(1), len(basis.sigma))
 
 
 @kernel(_nrt=False)

@@ -1,3 +1,36 @@
+"""The command that draws phase diagrams."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from gateclock.cli import common
+
 app = typer.Typer()
+
+
+@app.command(epilog="Example: gateclock sweep p1 --vary beta=4:24:64 --vary lambda_m=0.001:0.1:64:log")
+def sweep(
+    source: common.RunArgument,
+    vary: Annotated[
+        list[str],
+        typer.Option(
+            metavar="KEY=VALUES",
+            help="A run key, and LOW:HIGH:COUNT, LOW:HIGH:COUNT:log or a list A,B,C. Once for each key.",
+        ),
+    ],
+    settings: common.SetOption = None,
+    out: common.OutOption = Path("sweep"),
+    scheduler: common.SchedulerOption = None,
+    as_json: common.JsonOption = False,
+) -> None:
+    """Predict every cell of a grid of runs, and write cells.csv and a picture.
+
+    After a kill, the same command resumes. Exits 0 whatever the cells hold.
+    """
+    from gateclock.gated.run_files import parse_settings
+    from gateclock.gated.sweeps.sweeping import sweep_keys
+
+    result = sweep_keys(source, vary, parse_settings(settings), out=out, scheduler=scheduler, progress=True)
+    common.finish(result, as_json=as_json)

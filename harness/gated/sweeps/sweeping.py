@@ -1,0 +1,156 @@
+"""`sweep`: what `predict` says of every cell of a grid."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
+import polars as pl
+
+from gateclock import pool, terminal
+from gateclock.certificates.gated.criteria import Verdict
+from gateclock.gated.registry.folder import locked
+from gateclock.gated.run_files import RunSource, load_task, with_keys
+from gateclock.gated.run_keys import KEYS
+from gateclock.gated.sweeps.batches import PART, RESULTS, batches, compute, least_batch_seconds
+from gateclock.gated.sweeps.folder import CELLS, PICTURE, Folder
+from gateclock.gated.sweeps.grid import Grid, Vary, make_grid
+from gateclock.gated.sweeps.picture import sweep_figure
+from gateclock.models.gated.endpoint import CATEGORIES
+from gateclock.models.gated.runs import Run
+from gateclock.pages import write_picture
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_THREAD_SECONDS = 3.0  # threads start at once, but Ctrl-C must wait for their batch; processes it can kill
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep(terminal.Printable):
+    """`cells` is the table of cells.csv. `resumed` counts those that were found already done."""
+
+    label: str
+    grid: Grid = field(repr=False)
+    cells: pl.DataFrame = field(repr=False)
+    resumed: int
+    folder: Path | None
+
+    def plot(self) -> "Figure":
+        """The categories, T90 and the gate's boundary."""
+        return sweep_figure(self.label, self.grid, self.cells)
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        """The number of cells of each category that occurs, by the gate's verdict."""
+        found = {(c, v): n for c, v, n in self.cells.group_by("category", "gate_verdict").len().iter_rows()}
+        counts = {c: {v: found[c, v] for v in get_args(Verdict) if (c, v) in found} for c in CATEGORIES}
+        return {category: verdicts for category, verdicts in counts.items() if verdicts}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kind": "sweep",
+            "version": 1,
+            "run": self.label,
+            "vary": self.grid.axes,
+            "cells": self.grid.size,
+            "resumed": self.resumed,
+            "counts": self.counts(),
+            "table": self.folder and str(self.folder / CELLS),
+            "picture": self.folder and str(self.folder / PICTURE),
+        }
+
+    def __str__(self) -> str:
+        axes = " x ".join(f"{len(values):,} {key}" for key, values in self.grid.axes.items())
+        done = f", of which {self.resumed:,} were done already" if self.resumed else ""
+        counts = self.counts()
+        verdicts = [v for v in get_args(Verdict) if any(v in found for found in counts.values())]
+        rows = [
+            (category, *(f"{n:,}" for n in [sum(found.values()), *(found.get(v, 0) for v in verdicts)]))
+            for category, found in counts.items()
+        ]
+        lines = [f"{self.label} over {axes}: {self.grid.size:,} cell{'s' * (self.grid.size > 1)}{done}", ""]
+        lines.append(terminal.table(["category", "cells", *(f"gate {v}" for v in verdicts)], rows))
+        if "refused" in verdicts:
+            lines += [
+                "",
+                "Where the gate refuses, the run may turn unstable, and correct trainers then part.",
+            ]
+        if self.folder:
+            lines += ["", f"table    {self.folder / CELLS}", f"picture  {self.folder / PICTURE}"]
+        return "\n".join(lines)
+
+
+def sweep(
+    run: RunSource = "p1",
+    /,
+    vary: Vary = (),
+    *,
+    out: Path | str | None = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+    **overrides: Any,
+) -> Sweep:
+    """Predict every cell of a grid: `sweep("p1", {"beta": "8:24:64", "p": [1, 2]}, eta=0.01)`.
+
+    With `out`, the table and its picture go in that folder, and the same call resumes there after a kill.
+    `scheduler` is the address of a Dask cluster to use instead of this machine's cores.
+    """
+    return sweep_keys(run, vary, overrides, out=out, scheduler=scheduler, progress=progress)
+
+
+def sweep_keys(
+    run: RunSource,
+    vary: Vary,
+    overrides: Mapping[str, Any],
+    *,
+    out: Path | str | None,
+    scheduler: str | None,
+    progress: bool,
+) -> Sweep:
+    """`sweep`, with the run's keys kept apart from the arguments."""
+    grid = make_grid(run, vary, overrides)
+    # These two meet a bad .npz and a bad address, before the folder is claimed.
+    threads, workers = _longest_batch_seconds(grid) < _THREAD_SECONDS, pool.worker_count(scheduler)
+    keys = {
+        key: {
+            int: pl.Int64,
+            float: pl.Float64,
+        }.get(KEYS[key], pl.String)
+        for key in grid.axes
+    }  # type: ignore[call-overload]
+    path = None if out is None else Path(out)
+    with locked(path) if path else nullcontext():
+        folder = Folder(path, grid) if path else None
+        cells, resumed = folder.finished(keys | RESULTS) if folder else None, grid.size
+        if cells is None:
+            parts = [folder.parts() if folder else pl.DataFrame(schema=PART)]
+            waiting, resumed = np.ones(grid.size, bool), parts[0].height
+            waiting[parts[0]["cell"].to_numpy()] = False
+            work = batches(grid, waiting, workers)
+            with terminal.progress("sweeping", grid.size - resumed, shown=progress) as advance:
+                for _, part in pool.completed(compute, work, scheduler=scheduler, threads=threads):
+                    if folder:
+                        folder.add(part)
+                    parts.append(part)
+                    advance(part.height)
+            places = np.unravel_index(np.arange(grid.size), grid.shape)
+            varied = [
+                pl.Series(key, grid.axes[key], keys[key])[at] for key, at in zip(keys, places, strict=True)
+            ]
+            cells = pl.concat(parts).sort("cell").select(*varied, *RESULTS)
+            if folder:
+                folder.finish(cells)
+        name = "a run" if isinstance(run, Run) else str(run)
+        label = " ".join([name, *(f"{key}={value}" for key, value in overrides.items())])
+        result = Sweep(label, grid, cells, resumed, path)
+        if path:
+            write_picture(path / PICTURE, result.plot())
+    return result
+
+
+def _longest_batch_seconds(grid: Grid) -> float:
+    largest = {key: max(grid.axes[key]) for key in ("k", "steps") if key in grid.axes}
+    runs = [with_keys(grid.run, largest | {"task": task}) for task in grid.axes.get("task", [grid.run.task])]
+    return max(least_batch_seconds(load_task(run).phi_train.shape[1], run.steps) for run in runs)
