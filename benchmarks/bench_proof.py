@@ -1,4 +1,4 @@
-"""The proof of the clock, beside plain 50-digit runs of the reduced recurrence, which prove less or nothing."""
+"""The proof of the clock, beside plain 50-digit runs of the reduced recurrence."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -34,7 +34,7 @@ def scalar_run(number: Callable[[float], Any], exp: Callable[[Any], Any]) -> Ris
 
 
 def matrix_run(problem: Problem) -> Risks:
-    """p1 on any task in span. The Gram matrices are formed in float64 and not timed, which favours the peer."""
+    """p1 on any task in span. Its Gram matrices are float64 and not timed, which favours the peer."""
     assert problem.theta is not None
     gram, heldout = (arb_mat((x.T @ x / len(x)).tolist()) for x in (problem.phi_train, problem.phi_heldout))
     theta, eta = arb_mat(problem.theta[:, None].tolist()), arb(RUN.eta)
@@ -61,12 +61,18 @@ def scaled(run: Risks, sample: int, steps: int) -> Timing:
 def rows() -> Iterator[Row]:
     ctx.dps = mpmath.mp.dps = 50
     scalar, steps = RUN.problem(tasks.scalar()), RUN.steps
+    size = f"K = 1, {steps:,} steps"
+    # The commands come first, since a child's peak memory starts from its parent's.
+    certify = "-m", "gateclock", "certify", "p1", "--prove"
+    yield Row("certify --prove", size, command(*certify, cold=True), note="whole command")
+    longer = command(*certify, "--set", f"steps={10 * steps}")
+    yield Row("certify --prove", f"K = 1, {10 * steps:,} steps", longer, note="whole command")
+
     balls = enumerate(islice(scalar_run(arb, arb.exp), steps))
     lost = next((f"{t:,}" for t, (train, _) in balls if not train.rad() < 1), "none")
     ours = timed(partial(prove_clock, scalar, steps))
     flint, note = "python-flint balls, 50 digits", "peer scaled from {:,} steps"
     peer = scaled(scalar_run(arb, arb.exp), 2000, steps)
-    size = f"K = 1, {steps:,} steps"
     yield Row("proof", size, ours, flint, peer, f"{note.format(2000)}; its balls blow up at step {lost}")
     peer = scaled(scalar_run(mpmath.mpf, mpmath.exp), 20_000, steps)
     yield Row("proof", size, ours, "mpmath, 50 digits", peer, f"{note.format(20_000)}; it proves nothing")
@@ -83,8 +89,3 @@ def rows() -> Iterator[Row]:
             scaled(matrix_run(problem), sample, steps),
         )
         yield Row("proof", f"n = {n:,}, K = {k}, {steps:,} steps", ours, flint, peer, note.format(sample))
-
-    certify = "-m", "gateclock", "certify", "p1", "--prove"
-    yield Row("certify --prove", size, command(*certify, cold=True), note="whole command")
-    longer = command(*certify, "--set", f"steps={10 * steps}")
-    yield Row("certify --prove", f"K = 1, {10 * steps:,} steps", longer, note="whole command")

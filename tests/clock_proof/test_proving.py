@@ -115,6 +115,7 @@ def test_dependent_rules_out_of_span_leave_r_ref_open_and_say_so():
     assert proof.t10[0] <= seen.t10 <= proof.t10[1]
     assert (proof.verdict, proof.t_mem) == ("undecided", (seen.t_mem, seen.t_mem))
     assert "R_ref" in proof.reason
+    assert "its own thresholds" in proof.summary()
 
 
 def test_a_threshold_inside_the_radius_never_gives_a_wrong_integer():

@@ -6,7 +6,7 @@ summation, with or without fused multiply-add. A bound that overflows is inf or 
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 from numba.extending import register_jitable
 
@@ -24,7 +24,7 @@ _SLACK = 2.0**-40  # room for thousands of roundings
 
 def jitable(function: FunctionT) -> FunctionT:
     """Leave a function as plain Python, and let kernels call it too."""
-    return cast(FunctionT, register_jitable(error_model="numpy", _nrt=False)(function))
+    return register_jitable(error_model="numpy", _nrt=False)(function)
 
 
 class Bound(NamedTuple):

@@ -61,7 +61,8 @@ class ClockProof(BaseModel):
             return f"clock proof not applicable: {self.reason}"
         times = ", ".join(f"{_LABELS[time]} {self.describe(time)}" for time in TIMES)
         why = f" ({self.reason})" if self.reason else ""
-        return f"proved over {self.steps:,} steps: {times}; category {self.category or 'undecided'}{why}"
+        scope = f"{self.steps:,} steps" + ("" if self.thresholds == PAPER else " with its own thresholds")
+        return f"proved over {scope}: {times}; category {self.category or 'undecided'}{why}"
 
     def sharpness_summary(self) -> str:
         """The largest sharpness along the path, and when the step first became too long for it."""

@@ -55,7 +55,7 @@ def heldout_risk(heldout: Heldout, vectors: Array, size: Array, error: Array) ->
     # Each entry is an inner product of k terms, so the rounding scales with the Frobenius norm.
     rounding = up(k * UNIT * matrices.frobenius(rules.value) * size)
     scores = dot(rules.bound, Bound(size, error), 0)  # type: ignore[arg-type]  # the rules hold entry by entry
-    scores = Bound(up(scores.size + rounding), up(scores.error + rounding))  # type: ignore[arg-type]
+    scores = Bound(up(scores.size + rounding), up(scores.error + rounding))
     return squared_norms(misses, plus(scores, labels.bound).error)
 
 
@@ -68,7 +68,7 @@ def reference_risk(problem: Problem, heldout: Heldout) -> tuple[float, float]:
     if problem.theta is not None:
         return 0.0, 0.0
     rules, labels = heldout
-    inverse = given(np.linalg.pinv(rules.value, rtol=1e-12))
+    inverse = given(np.asarray(np.linalg.pinv(rules.value, rtol=1e-12)))
     best = inverse.value @ labels.value
     # Any vector gives an upper bound; zero serves where the best one overflows.
     tried, sizes = np.vstack([best.T, np.zeros(problem.k)]), np.array([matrices.frobenius(best), 0])
