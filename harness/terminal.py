@@ -43,7 +43,11 @@ def progress(label: str, total: float, *, shown: bool = True) -> Iterator[Callab
         *columns, remaining, console=Console(stderr=True), disable=not shown, redirect_stdout=False
     ) as bar:
         task = bar.add_task(inert(label), total=total)
-        yield lambda amount: bar.advance(task, amount)
+        try:
+            yield lambda amount: bar.advance(task, amount)
+        except Exception:
+            bar.console.quiet = not bar.console.is_terminal  # in a log, the error's one line stands alone
+            raise
 
 
 class Printable:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import typer
 
-from gateclock.cli import common
+from gateclock.cli import common, quasiregular, quasiregular
 
 app = typer.Typer(help="Set a paper's results beside ours.", epilog="Example: gateclock reproduce gate-clock")
 
@@ -22,3 +22,13 @@ def gate_clock(
 
     result = reproduce(out=out, seed=seed, progress=True)
     common.finish(result, as_json=as_json, holds=result.verdict == "reproduced")
+
+
+app.command("quasiregular", epilog="Example: gateclock reproduce quasiregular --seeds 5")(
+    quasiregular.command
+)
+
+
+app.command("quasiregular", epilog="Example: gateclock reproduce quasiregular --seeds 4")(
+    quasiregular.command
+)

@@ -1,5 +1,6 @@
 """Pictures of a run: both risks, the gate and the events."""
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from gateclock.gated.following import Outline
 from gateclock.models.gated.endpoint import Endpoint
 from gateclock.pages import new_figure
+from gateclock.terminal import inert
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +26,7 @@ _FLOOR, _CEILING = 1e-8, 1e8  # of the log axis, as shares of the first risk
 def clock_figure(title: str, clock: Endpoint, outline: Outline, observed: Outline | None = None) -> "Figure":
     """The whole run on log axes, and its transition on linear ones. `observed` is dashed over it."""
     figure = new_figure(11, 4.4)
-    figure.suptitle(title, parse_math=False, wrap=True)
+    figure.suptitle(textwrap.fill(inert(title), 110, max_lines=3), parse_math=False)
     whole, close = figure.subplots(1, 2)
     last = max(int(outline.steps[-1]), 2)
     scale = _scale(outline)

@@ -1,7 +1,8 @@
 """Training with anyone's engine: chunk by chunk, each resumed from the last `final`, and validated."""
 
+import inspect
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -61,19 +62,6 @@ class Trainer:
             states = [trace.final for trace in traces]
             yield first + length, traces
 
-    def train(
-        self, problem: Problem, steps: int, size: int, advance: Callable[[float], None] = lambda _: None
-    ) -> Trace:
-        """The whole run as one trace. `advance` is told the length of each chunk as it ends."""
-        train_risk, heldout_risk = np.empty(steps + 1), np.empty(steps + 1)
-        first, final = 0, problem.start
-        for reached, (trace,) in self.chunks([problem], steps, size):
-            train_risk[first : reached + 1] = trace.train_risk
-            heldout_risk[first : reached + 1] = trace.heldout_risk
-            advance(reached - first)
-            first, final = reached, trace.final
-        return Trace(train_risk=train_risk, heldout_risk=heldout_risk, final=final)
-
     def _call(self, problems: list[Problem], steps: int, first: int) -> list[Trace]:
         batch = batch_of(self.engine) if len(problems) > 1 else None
         if batch is None:
@@ -105,7 +93,10 @@ class Trainer:
             message = f"engine {self.name!r} does not support this problem{when}: {error}"
             raise EngineError(message, first) from error
         except (Exception, SystemExit) as error:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
+            # The engine's own last line says more than one deep in a library.
+            frames = traceback.extract_tb(error.__traceback__)
+            code = getattr(inspect.unwrap(self.engine), "__code__", None)
+            frame = ([f for f in frames if code and f.filename == code.co_filename] or frames)[-1]
             cause = f"{type(error).__name__}{when} ({frame.filename}:{frame.lineno})"
             raise EngineError(f"engine {self.name!r} raised {cause}: {error}", first) from error
 

@@ -137,6 +137,7 @@ def test_a_diverging_run_is_not_resumed():
     [
         ("return 1 / 0", "raised ZeroDivisionError"),
         ("raise ValueError('two\\nlines')", "mine.py:4): two lines"),
+        ("return gateclock.problem('p9')", "mine.py:4): unknown run"),
         ("raise SystemExit(0)", "raised SystemExit"),
         ("raise gateclock.Unsupported('no K = 1')", "does not support this problem: no K = 1"),
         ("return None", "NoneType, not a Trace"),
