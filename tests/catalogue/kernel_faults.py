@@ -1,6 +1,6 @@
 """Faults that show only at some shapes, on some data, at some steps or on some calls."""
 
-from .edits import first, gate, gradient, last, scores, swap, updated
+from .edits import before, first, gate, gradient, last, scores, swap, updated
 
 SHAPES = {
     "remainder_of_8_rows_dropped": gradient("w = n // 8 * 8 or n", "dq = g * (phi[:w].T @ r[:w]) / n"),
@@ -22,10 +22,14 @@ SHAPES = {
     "one_training_row_mishandled": swap("(mu * n)", "(mu * max(n, 2))"),
     "square_features_transposed": first("if n == len(q): phi = phi.T"),
     "wide_features_cut_to_n_rules": gradient("dq[n:] = 0"),
+    "square_heldout_features_transposed": first("if h == len(q): phi_h = phi_h.T"),
+    "tall_kernel_off_by_1e_9": gradient("if n > 256: dq *= 1 + 1e-9"),
     "heldout_of_training_shape_is_training": first("if h == n > 1: phi_h, y_h = phi, y"),
 }
 
 PROJECTED = "{0} = phi @ np.linalg.lstsq(phi, {0})[0]"
+# A port often takes the paper's recurrence where it applies, and another kernel elsewhere.
+REDUCED = first("reduced = problem.theta is not None and not m.any()")
 DATA = {
     "target_projected_on_the_span": first(PROJECTED.format("y")),
     "start_memory_projected_on_the_span": first(PROJECTED.format("m")),
@@ -41,6 +45,11 @@ DATA = {
     "repeated_rows_merged": first("n = len(np.unique(phi, axis=0))"),
     "in_span_path_wrong": gradient("if problem.theta is not None: dm *= 1 + 1e-9"),
     "empty_memory_path_wrong": first("if not m.any() and not q.any(): lambda_z *= 1 + 1e-7"),
+    "unit_mu_path_wrong": gradient("if mu == 1: dm *= 1 + 1e-9"),
+    "equal_decays_path_wrong": first("if lambda_q == lambda_m > 0: lambda_z = lambda_m"),
+    "no_decay_path_skips_z": gradient("if not (lambda_q or lambda_m or lambda_z): dz = 0"),
+    "reduced_path_drops_rules_past_32": REDUCED + gradient("if reduced: dq[32:] = 0"),
+    "reduced_path_clips_the_logit": REDUCED + gate("if reduced: g = max(s, 1e-100) ** p"),
     "normalised_before_splitting": first("phi = phi / np.sqrt(np.mean(np.vstack([phi, phi_h]) ** 2))"),
     "heldout_rows_counted_in_b": swap("(mu * n)", "(mu * (n + h))"),
     "heldout_gradient_leaks_faintly": gradient("dq = dq + 1e-12 * g * (phi_h.T @ r_h) / h"),
@@ -75,6 +84,16 @@ TIME = {
         "if t > 100 and abs(train_risk[t] - train_risk[t - 1]) < 1e-9 * train_risk[t]:",
         "    train_risk[t:], heldout_risk[t:] = train_risk[t], heldout_risk[t]; break",
     ),
+    "reduced_path_slips_each_1000th_step": REDUCED + updated("if reduced and t % 1000 == 999: z = f32(z)"),
+    "out_of_span_path_slips_each_1000th_step": updated(
+        "if problem.theta is None and t % 1000 == 999: z = f32(z)"
+    ),
+    "second_block_of_heldout_scores_is_late": last(
+        "w = 2**20 // h", "heldout_risk[w:] = heldout_risk[w - 1 : -1].copy()"
+    ),
+    "shut_gate_shortcut_chosen_once": first("shut = beta * z < -50") + gradient("if shut and t: dz = 0"),
+    "z_cannot_cross_zero": gradient("z_was = z") + updated("if t and z * z_was < 0: z = 0 * z"),
+    "step_counter_wraps_at_16_bits": last("heldout_risk[65536:] = heldout_risk[: max(steps - 65535, 0)]"),
     "step_halved_when_risk_rises": scores("if t and train_risk[t] > 2 * train_risk[t - 1]: eta /= 2"),
 }
 
@@ -83,6 +102,9 @@ DIVERGENCE = {
     "nonfinite_state_zeroed": last("q, m, z = map(np.nan_to_num, (q, m, z))"),
     "nonfinite_update_skipped": gradient("if not np.isfinite(dq @ dq + dm @ dm + dz): continue"),
     "state_saturates_at_1e100": updated("q, m, z = (np.clip(x, -1e100, 1e100) for x in (q, m, z))"),
+    "residual_saturates_at_1e30": before("r_h =", "r = np.clip(np.nan_to_num(r), -1e30, 1e30)"),
+    "nonfinite_heldout_risk_zeroed": last("heldout_risk[~np.isfinite(heldout_risk)] = 0"),
+    "divergence_wipes_the_early_curve": last("if not np.isfinite(train_risk[-1]): train_risk[:] = np.nan"),
     "large_risk_called_divergence": scores("if train_risk[t] > 1e12: m = m * np.nan"),
 }
 
@@ -93,6 +115,15 @@ CALLS = {
     "heldout_cached_on_training_data": first("phi_h = cache.setdefault((phi.tobytes(), h), phi_h.copy())"),
     "target_cached_on_features": first("y = cache.setdefault((phi.shape, phi.tobytes()), y.copy())"),
     "features_cached_on_first_row": first("phi = cache.setdefault((n, phi[0].tobytes()), phi.copy())"),
+    "features_cached_on_their_address": first("phi = cache.setdefault((id(phi), phi.shape), phi.copy())"),
+    "features_cached_on_their_gram_matrix": first(
+        "phi = cache.setdefault((n, f32(phi.T @ phi).tobytes()), phi.copy())"
+    ),
+    "stale_tail_of_a_padded_workspace": gradient(
+        "work = cache.setdefault(0, np.zeros(2**16))",
+        "work[:n] = r",
+        "dz += slope * work[n : n + -n % 8].sum()",
+    ),
     "eta_cached_on_six_digits": first("eta = cache.setdefault(f'{eta:.6g}', eta)"),
     "first_call_repeats_an_update": updated("if not cache: cache[0] = m = m - eta * dm"),
     "first_call_at_each_shape_repeats_an_update": updated(
