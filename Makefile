@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/ready
 
-.PHONY: setup equivalence test lint types mutation bench
+.PHONY: setup equivalence test lint types schema mutation bench
 
 setup: $(READY)
 
@@ -27,6 +27,10 @@ types:
 	ln -s $(CURDIR)/harness/* $(addprefix $(CURDIR)/,properties certificates engines models) gateclock && \
 	$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache -p gateclock && \
 	$(BIN)/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
+
+schema: $(READY)
+	$(BIN)/python -c 'import json; from gateclock.report.records import Report; \
+	print(json.dumps(Report.model_json_schema(mode="serialization"), indent=1))' > docs/certificate.schema.json
 
 mutation: $(READY)
 	$(BIN)/python -m tests.mutation

@@ -8,6 +8,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+# A child's peak memory starts at its parent's, so the command is started by a small process of its own.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+code = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(code, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -50,15 +58,10 @@ def command(*arguments: object, cold: bool = False, exits: tuple[int, ...] = (0,
 def _process(
     arguments: tuple[object, ...], environment: dict[str, str], exits: tuple[int, ...]
 ) -> tuple[float, float]:
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, *map(str, arguments)], cwd=folder, env=environment, stdout=output, stderr=output
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in exits:
-            output.seek(0)
-            raise RuntimeError(f"{arguments} exited {process.returncode}: {output.read().decode()[-2000:]}")
-    return seconds, usage.ru_maxrss / 1024
+    with tempfile.TemporaryDirectory() as folder:
+        launch = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
+        done = subprocess.run(launch, cwd=folder, env=environment, capture_output=True, text=True, check=True)
+    code, seconds, peak_kb = map(float, done.stdout.split())
+    if code not in exits:
+        raise RuntimeError(f"{arguments} exited {code:g}: {done.stderr[-2000:]}")
+    return seconds, peak_kb / 1024

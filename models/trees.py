@@ -74,6 +74,8 @@ def from_plain(kind: Any, plain: Any, name: str) -> Any:
 
 
 def _branches(tree: Any) -> dict[Any, Any] | None:
+    if isinstance(tree, np.ndarray | float):  # most nodes, and much the quickest test
+        return None
     if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
         return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
     if isinstance(tree, Mapping):

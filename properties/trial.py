@@ -148,6 +148,8 @@ class Trial:
 def norm(values: ArrayLike, axis: int | None = None) -> Any:
     """The 2-norm, safe where the squares would underflow or overflow."""
     sizes = np.abs(np.asarray(values, dtype=float))
+    if axis is None and sizes.size <= 64:
+        return math.hypot(*sizes.flat)
     peak = sizes.max(axis=axis, keepdims=True, initial=0.0)
     scale = np.where((peak > 0) & np.isfinite(peak), peak, 1.0)
     with np.errstate(over="ignore", under="ignore"):

@@ -106,7 +106,7 @@ def _examine(subject: Subject, prop: Property, found: Attempt, effort: float) ->
 
 def _depends_on_earlier_calls(subject: Subject, found: Attempt) -> bool:
     """For a test that makes several calls: does its last one give other bits when it is made alone?"""
-    last = subject.recent[-1]
+    last = subject.last_call
     if last.problem is found.case.problem:
         return False
     with suppress(Fault, Unsupported):

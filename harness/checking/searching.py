@@ -4,11 +4,13 @@ import math
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.errors import Flaky
 from hypothesis.strategies import SearchStrategy
+from threadpoolctl import threadpool_limits
 
 from gateclock.checking.attempts import Attempt, Tally, attempt
 from gateclock.properties.model import Case
@@ -24,11 +26,16 @@ class _Failed(Exception):
     """Asks Hypothesis to shrink."""
 
 
+# The matrices here are small: a second BLAS thread only spins, and takes the core from the engine's worker.
+_one_blas_thread = partial(threadpool_limits, 1, "blas")
+
+
 def try_each(tally: Tally, cases: Iterable[Case]) -> Attempt | None:
-    for case in cases:
-        tally.add(tried := attempt(tally.subject, tally.prop, case))
-        if tried.fault:
-            return tried
+    with _one_blas_thread():
+        for case in cases:
+            tally.add(tried := attempt(tally.subject, tally.prop, case))
+            if tried.fault:
+                return tried
     return None
 
 
@@ -76,6 +83,6 @@ def try_drawn(
             hypothesis.target(worst.ratio)
 
     if count:
-        with suppress(_Stop, _Failed, Flaky):
+        with _one_blas_thread(), suppress(_Stop, _Failed, Flaky):
             search()
     return failures[-1] if failures else None

@@ -10,6 +10,8 @@ from gateclock.checking.subject import Subject
 from gateclock.models.errors import InputError
 from gateclock.properties.model import Case, Property
 
+_CLEAR_RATIO = 10.0
+
 
 def shrink(
     subject: Subject, prop: Property, failing: Attempt, *, seconds: float, least_tries: int
@@ -26,13 +28,18 @@ def shrink(
                 return failing
             tries += 1
             tried = attempt(subject, prop, case)
-            if tried.kind == failing.kind:
+            if tried.kind == failing.kind and _margin(tried) >= _margin(failing):
                 failing, resume = tried, max(position - 2, 0)
                 break
         else:
             if resume == 0:
                 return failing
             resume = 0
+
+
+def _margin(failing: Attempt) -> float:
+    """A case that only just fails convinces nobody, so shrinking keeps some of the gap in hand."""
+    return min(failing.mismatch.ratio, _CLEAR_RATIO) if failing.mismatch else _CLEAR_RATIO
 
 
 def _candidates(subject: Subject, failing: Attempt) -> Iterator[Case]:

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -87,7 +86,7 @@ class Subject:
         self.hung = False
         self._printed, self._seconds_a_step = "", math.inf
         self._first: dict[str, Call] = {}
-        self.recent: deque[Call] = deque(maxlen=64)
+        self._last: dict[str, Call] = {}
         self._engine = self._start()
         self.description = self._engine.description
         self.claims: Claims = self.description.claims
@@ -146,14 +145,17 @@ class Subject:
 
     def influences(self, problem: Any, steps: int) -> list[Call]:
         """The earlier calls most likely to have left something behind that this one would pick up."""
-        shape = shapes(problem)
-        alike = [call for call in self.recent if shapes(call.problem) == shape]
-        firsts = [self._first[key] for key in _keys(Call(problem, steps)) if key in self._first]
-        return list(
-            {
-                id(call): call for call in [*firsts[:2], *alike[-1:], *list(self.recent)[-1:], *firsts[2:]]
-            }.values()
-        )
+        sized, shaped, any_call = _keys(Call(problem, steps))
+        calls = [
+            *map(self._first.get, (sized, shaped)),
+            *map(self._last.get, (shaped, any_call)),
+            self._first.get(any_call),
+        ]
+        return list({id(call): call for call in calls if call}.values())
+
+    @property
+    def last_call(self) -> Call:
+        return self._last[""]
 
     def _call(self, problems: Sequence[Any], steps: int, *, batched: bool) -> list[Any]:
         for feature in {feature for problem in problems for feature in self.model.features(problem)}:
@@ -165,9 +167,9 @@ class Subject:
         results = self._engine.call(problems, steps, batched)
         if steps >= _TIMED_STEPS:
             self._seconds_a_step = min(self._seconds_a_step, (time.perf_counter() - started) / steps)
-        self.recent.append(call := Call(problems[0], steps))
-        for key in _keys(call):
+        for key in _keys(call := Call(problems[0], steps)):
             self._first.setdefault(key, call)
+            self._last[key] = call
         return results
 
     def _start(self) -> Watched | Isolated:

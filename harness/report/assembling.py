@@ -76,14 +76,14 @@ def _gaps_in_coverage(engine: EngineRecord, results: list[PropertyResult]) -> It
         if names := [result.name for result in results if result.status == status]:
             yield f"{', '.join(names)} ({note})"
     for reason, cases in sum((Counter(result.declined) for result in results), Counter[str]()).items():
-        yield f"{cases} cases declined: {reason}"
+        yield f"declined by the engine ({cases} of the cases): {reason}"
     offered = {name for result in results for name in result.regimes}
     if unmet := sorted(
         offered - {name for result in results for name, cases in result.regimes.items() if cases}
     ):
         yield f"regimes that no case was decided in: {', '.join(unmet)}"
     if undecided := sum(result.undecided for result in results):
-        yield f"{undecided} cases on which the bounds allowed no comparison"
+        yield f"{undecided} of the cases, on which the bounds allowed no comparison"
     yield from dict.fromkeys(note for result in results for note in result.not_checked)
     if engine.precision != "float64":
         yield f"anything finer than {engine.precision} rounding"

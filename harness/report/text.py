@@ -43,12 +43,11 @@ def _short(value: Any) -> str:
 
 
 def distinct_failures(report: Report) -> list[tuple[str, Failure, list[str]]]:
-    """For each engine and cause: the first failure, and the other properties that failed alike."""
+    """For each engine and kind of failure: the first failure, and the other properties that failed alike."""
     groups: dict[tuple[str, str, str], list[Failure]] = {}
     for result in report.results:
         if failure := result.failure:
-            cause = (failure.cause or "").partition(" (")[0] or failure.kind
-            groups.setdefault((result.model, result.engine, cause), []).append(failure)
+            groups.setdefault((result.model, result.engine, failure.kind), []).append(failure)
     return [
         (engine, first, [other.property for other in rest])
         for (_, engine, _), (first, *rest) in groups.items()

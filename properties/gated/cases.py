@@ -47,12 +47,10 @@ LONGEST_RUN: tuple[Shape, int] = ((5, 3, 4), 4111)
 PHASES = {
     "takeover": (-2.0, 4.0),
     "ignition": (-8.0, -2.0),
-    "shut": (-40.0, -8.0),
-    "open": (4.0, 40.0),
-    "far shut": (-800.0, -40.0),
-    "far open": (40.0, 800.0),
-    "centred": (0.0, 0.0),
-    "converged": (0.0, 0.0),
+    "gate shut": (-40.0, -8.0),
+    "gate open": (4.0, 40.0),
+    "gate far shut": (-800.0, -40.0),
+    "gate far open": (40.0, 800.0),
 }
 _UNIT = [i / 16 for i in (8, *range(17))]
 # A choice that is listed twice is twice as likely. The first of each is the plainest.
@@ -62,7 +60,7 @@ _TABLE: dict[str, Sequence[Any]] = {
     "target": [*["in span"] * 5, *["out of span"] * 3, "signs", "zero"],
     "target_scale": [*[1.0] * 6, 1e-7, 1e-3, 50.0, 1e4],
     "start": [*["random"] * 4, "zero", "zero", "no rule", "no memory", "memorised", "large", "tiny rule"],
-    "phase": [*["takeover"] * 3, "ignition", *PHASES],
+    "phase": [*["takeover"] * 3, "ignition", *PHASES, "at the centre", "near the centre", "converged"],
     "depth": _UNIT,
     "p": [2, 1, 3, 1, 2, 3, 4, 5, 6, 7, 8, 13],
     "settings": [*["balanced"] * 5, "paper", "whole numbers", "extreme"],
@@ -104,7 +102,7 @@ def _build(choice: dict[str, Any], random: np.random.Generator) -> Case:
         y = np.copysign(scale, y)
 
     beta, mu = _beta_and_mu(choice["settings"], random)
-    low, high = PHASES[choice["phase"]]
+    low, high = PHASES.get(choice["phase"], (0.0, 0.0))
     logit = low + (high - low) * float(np.clip(choice["depth"] + random.uniform(-1, 1) / 32, 0, 1))
     b = math.sqrt(mu * n)
     q, m = q_scale * random.standard_normal(k), scale / b * random.standard_normal(n)
@@ -117,6 +115,8 @@ def _build(choice: dict[str, Any], random: np.random.Generator) -> Case:
         "large": (300 * q, 300 * m),
         "tiny rule": (1e-13 * q, m),
     }[choice["start"]]
+    if choice["phase"] == "near the centre":
+        logit = 10 ** (-13 * choice["depth"]) * random.uniform(-1, 1)
     if choice["phase"] == "converged":
         nearness = choice["depth"] and 10 ** (-16 * choice["depth"])
         q, m, logit = 2.0**p * theta + nearness * q, nearness * m, nearness * random.standard_normal()

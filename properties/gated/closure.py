@@ -14,15 +14,15 @@ from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Curves, Trial
 
 _NAMED_STEPS = 259
-_P1, _P1_STEPS, _P1_SECONDS = "p1 on scalar", 70_000, 4.0
-# Sensitivity is best on small cases, so it is measured only there.
-_SMALL = 200
+_P1, _P1_STEPS, _P1_SECONDS = "p1 on scalar", 70_000, 3.0
+# Measuring sensitivity takes a step for each term, so one case in so many is measured.
+_MEASURED = 6
 
 
 def _single_step(trial: Trial, case: Case) -> None:
     problem: Problem = case.problem
     got, expected, allowed = against_reference(trial, problem, case.steps)
-    if case.steps == 1 and problem.n * problem.k <= _SMALL and problem.h <= _SMALL:
+    if case.steps == 1 and case.seed % _MEASURED == 0:
         trial.sensitivity.update(terms.sensitivity(problem, got, expected, allowed))
 
 
@@ -97,9 +97,9 @@ def _planned_steps(random: np.random.Generator) -> Iterator[Case]:
     yield from cases.single_steps(cases.SMALL_SHAPES).planned(random, 150)
     yield from cases.runs([((5, 3, 4), 0), ((33, 17, 129), 0)]).planned(random, 16)
     # Where q starts at zero, it shows the gate's far tail, and nothing else hides an error there.
-    tail = {"start": ["zero"], "phase": ["far shut", "shut"], "p": [1], "target": ["in span"]}
+    tail = {"start": ["zero"], "phase": ["gate far shut", "gate shut"], "p": [1], "target": ["in span"]}
     yield from cases.single_steps([(5, 3, 4)], **tail).planned(random, 36)
-    for logit in (-800.0, -745.0, -710.0, 710.0, 800.0):
+    for logit in (-800.0, -745.0, -710.0, 710.0, 800.0, -5e-12, 5e-12, -1e-7, 1e-7, -5e-3, 5e-3):
         for case in cases.single_steps([(5, 3, 4)]).planned(random, 2):
             start = replace(case.problem.start, z=logit / case.problem.beta)
             yield replace(case, problem=replace(case.problem, start=start))
@@ -131,7 +131,10 @@ _TINY = cases.runs(
     [*[(shape, 1) for shape in cases.SMALL_SHAPES], ((5, 3, 4), 2), ((1, 1, 1), 10), ((4, 7, 1), 3)]
 )
 _DIVERGING = cases.runs(
-    [((9, 5, 33), 1031)], target_scale=[1.0], feature_scale=[1.0], phase=["takeover", "shut", "open"]
+    [((9, 5, 33), 1031)],
+    target_scale=[1.0],
+    feature_scale=[1.0],
+    phase=["takeover", "gate shut", "gate open"],
 ).map(_diverging)
 
 PROPERTIES = [

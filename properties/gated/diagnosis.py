@@ -96,11 +96,14 @@ def explain(trial: Trial, found: Case, shrunk: Case) -> str | None:
                 return cause
     for term in (*TERMS, *GROUPS):
         factors = [probe.factor(term) for probe in failing]
-        if all(factors):
-            where = (
-                "" if len(failing) == len(probes) else f", on some problems only ({_hint(shrunk.problem)})"
+        fits = [fit for fit in factors if fit]
+        if len(fits) == len(failing):
+            # A probe that passes is evidence only if the same fault would have shown on it.
+            spared = any(
+                p.misfit(one_step(p.problem, {term: fits[0][0]})) > 2 for p in probes if p.fault <= 1
             )
-            return f"{term} {_describe([p.problem for p in failing], [f for f in factors if f])}{where}"
+            where = f", on some problems only ({_hint(shrunk.problem)})" * spared
+            return f"{term} {_describe([p.problem for p in failing], fits)}{where}"
     if not np.isfinite(
         np.concatenate(scaled_gaps(failing[-1].got, failing[-1].allowed.path.trace, failing[-1].allowed))
     ).all():

@@ -41,9 +41,9 @@ def _regimes(case: Case) -> Iterator[str]:
         and abs(logit) < 1e-3
         and np.abs(start.q - fixed).max() <= 1e-3 * np.abs(fixed).max()
     ):
-        yield "at the fixed point"
+        yield "phase: fixed point"
     else:
-        yield "gate " + next(
+        yield "phase: " + next(
             (name for name, (low, high) in cases.PHASES.items() if low <= logit <= high), "far out"
         )
     yield "out of span" if problem.theta is None else "in span"

@@ -1,0 +1,65 @@
+"""A failure is shrunk, and says what is wrong."""
+
+from dataclasses import replace
+
+import pytest
+from catalogue import FAULTY
+from catalogue.plain import train
+
+import gateclock
+from gateclock.properties.gated.model import MODEL
+
+CAUSES = {
+    "lambda_q_ignored": "the decay of q is missing",
+    "q_decay_without_learning_rate": "the decay of q is multiplied by 1/eta",
+    "data_gradient_doubled": "every data gradient is multiplied by 2",
+    "z_gradient_summed": "the data gradient of z is multiplied by n",
+    "z_gradient_sign_as_printed": "the data gradient of z has the wrong sign",
+    "m_gradient_off_by_1e_11": "the data gradient of m is multiplied by 1 + 1e-11",
+    "train_risk_halved": "the train risk is multiplied by 0.5",
+    "lambda_m_and_lambda_z_swapped": "lambda_m and lambda_z are swapped",
+    "z_sees_new_q_and_m": "see the new q and m",
+    "eta_in_float32": "eta is rounded to float32",
+    "whole_run_in_float32": "--precision float32",
+    "both_curves_one_step_late": "one step late",
+    "final_state_one_step_ahead": "one update too many",
+    "sigmoid_overflows_when_open": "overflow",
+}
+
+
+@pytest.mark.parametrize("name", CAUSES)
+def test_the_likely_cause_is_named(one_property, name):
+    assert CAUSES[name] in one_property(FAULTY[name](), "single-step").failure.cause
+
+
+def test_a_failure_is_shrunk_refereed_and_replays(one_property):
+    failure = one_property(FAULTY["lambda_q_ignored"](), "single-step").failure
+    assert (failure.case.steps, failure.case.problem["phi_train"]) == (1, [[1.0]])
+    assert (failure.gap.quantity, failure.gap.step) == ("final.q", 1)
+    assert float(failure.referee) == pytest.approx(float(failure.gap.expected), rel=1e-14)
+    assert gateclock.replay(failure.case, FAULTY["lambda_q_ignored"]()).verdict == "fail"
+    assert gateclock.replay(failure.case, train).verdict == "pass"
+
+
+def test_a_fault_at_a_tile_edge_shrinks_to_that_edge(one_property):
+    failure = one_property(FAULTY["rules_past_32_not_decayed"](), "single-step").failure
+    assert len(failure.case.problem["start"]["q"]) == 33
+
+
+def test_a_late_fault_is_told_from_a_wrong_step(one_property):
+    failure = one_property(FAULTY["step_lost_at_each_256th"](), "whole-run").failure
+    assert "a single step is right" in failure.cause
+
+
+def test_a_failure_that_does_not_recur_is_still_a_failure(one_property):
+    failure = one_property(FAULTY["every_50th_call_is_wrong"](), "single-step").failure
+    assert not failure.recurs
+    assert "did not recur" in failure.cause
+
+
+def test_the_referee_clears_an_engine_when_the_reference_is_wrong():
+    single_step = [prop for prop in MODEL.properties if prop.name == "single-step"]
+    model = replace(MODEL, properties=single_step, references=[FAULTY["m_decay_doubled"]()], gate=None)
+    report = gateclock.check(train, model=model)
+    assert report.verdict == "inconclusive"
+    assert report.failures[0].kind == "reference at fault"

@@ -1,0 +1,83 @@
+"""The plug-in, in pytest runs of their own."""
+
+import json
+import textwrap
+
+import pytest
+
+MAIN_JOB = ("-m", "pytest", "-p", "no:cacheprovider", "--pyargs", "gateclock.properties", "-m", "equivalence")
+# A user's suite over a model with two quick properties, so that whole runs are cheap to test.
+SUITE = """
+    import dataclasses, gateclock
+    from correct_trainer import train
+    from gateclock.properties.gated.model import MODEL
+    quick = [prop for prop in MODEL.properties if prop.name in ("span", "resuming", "batch")]
+    model = dataclasses.replace(MODEL, properties=quick, gate={gate})
+    test_mine = gateclock.suite({engine}, model=model)
+"""
+
+
+@pytest.fixture
+def suite(engine_file, tmp_path, python):
+    def run(*options, engine="train", gate="None"):
+        engine_file("")
+        (tmp_path / "test_mine.py").write_text(textwrap.dedent(SUITE).format(engine=engine, gate=gate))
+        ended = python("-m", "pytest", *options)
+        return ended, json.loads((tmp_path / "reports/certificate.json").read_text())
+
+    return run
+
+
+def test_one_line_checks_an_engine_and_a_partial_run_withdraws_its_pass(suite):
+    ended, report = suite()
+    assert (ended.code, report["verdict"], report["complete"]) == (0, "pass", True)
+    assert "2 passed, 1 skipped" in ended.out
+    assert "batch (not claimed)" in ended.out
+    ended, report = suite("-k", "span")
+    assert (report["verdict"], report["complete"]) == ("inconclusive", False)
+    assert "INCONCLUSIVE: incomplete" in ended.out
+
+
+def test_the_report_is_whole_under_xdist(suite):
+    ended, report = suite("-n", 2, engine="lambda problem, steps: train(problem, steps)")
+    assert (ended.code, report["verdict"], len(report["results"])) == (0, "pass", 3)
+    assert "PASS" in ended.out
+
+
+def test_a_failure_is_reported_and_saved(suite, tmp_path):
+    ended, report = suite("-x", engine="lambda problem, steps: 1 / 0")
+    assert (ended.code, report["verdict"], report["complete"]) == (1, "fail", False)
+    assert "ZeroDivisionError" in ended.out
+    assert list(tmp_path.glob("reports/cases/*.json"))
+
+
+def test_a_failed_symbolic_proof_stops_the_suite(suite):
+    unproved = "lambda: [MODEL.gate.identities()[0].model_copy(update={'proved': False})]"
+    ended, report = suite(gate=f"dataclasses.replace(MODEL.gate, identities={unproved})")
+    assert (ended.code, report["verdict"], report["results"]) == (1, "fail", [])
+    assert "1 failed" in ended.out
+    assert "passed" not in ended.out
+
+
+def test_the_main_job_takes_a_users_engine(python, engine_file, tmp_path):
+    engine = engine_file(
+        "def engine(problem, steps):\n    return train(dataclasses.replace(problem, mu=1), steps)"
+    )
+    ended = python(*MAIN_JOB, "--gateclock-engine", engine, "--gateclock-report", "there", "-x")
+    assert ended.code == 1
+    assert "likely cause: mu" in ended.out
+    assert json.loads((tmp_path / "there/certificate.json").read_text())["verdict"] == "fail"
+    assert python(*MAIN_JOB, "--gateclock-engine", "missing.py:train").code == 2
+
+
+def test_an_unrelated_suite_sees_no_change_and_no_slow_import(python, tmp_path):
+    (tmp_path / "test_theirs.py").write_text(
+        "import sys\ndef test_light():\n"
+        "    ours = {name for name in sys.modules if name.startswith('gateclock')}\n"
+        "    assert ours == {'gateclock', 'gateclock.pytest_plugin'}\n"
+        "    assert not {'numpy', 'torch', 'numba', 'sympy', 'pydantic'} & set(sys.modules)\n"
+    )
+    ended = python("-m", "pytest", "-q")
+    assert ended.code == 0, ended.out
+    assert "gateclock" not in ended.out
+    assert not (tmp_path / "reports").exists()
