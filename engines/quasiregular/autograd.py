@@ -27,7 +27,7 @@ def autograd(
     adam = torch.optim.Adam(weights, problem.eta, (problem.beta1, problem.beta2), problem.epsilon, **options)
     saved = adam.state_dict()
     for index, (m, v) in enumerate(zip(start.m, start.v, strict=True)):
-        # torch's own count is float32, which stops at 2**24. Its fused path accepts no other.
+        # torch's own count is float32, which stops at 2**24. Loading converts this where it must.
         count = torch.tensor(start.count, dtype=torch.float64)
         saved["state"][index] = {"step": count, "exp_avg": tensor(m), "exp_avg_sq": tensor(v)}
     adam.load_state_dict(saved)

@@ -14,7 +14,7 @@ Floats = NDArray[np.floating[Any]]
 def _tanh(x: Any, real: Any) -> Any:
     """Within a few units of rounding, and with no branch or call, so that loops over it vectorise.
 
-    p / q starts as the ninth convergent of Lambert's fraction for tanh(x / 4), and the angle is doubled twice.
+    p / q starts as the ninth convergent of Lambert's fraction for tanh(x / 4), and is doubled twice.
     That is off by at most 6e-17; beyond 20, tanh is 1 to within 1e-17. NaN stays NaN.
     """
     limit = real(20)

@@ -49,7 +49,8 @@ def depth_interval(
 
 
 def _rows(offsets: ArrayLike) -> Array:
-    rows = finite_array("offsets", np.atleast_2d(offsets), (None, None))
+    is_one_curve = np.asarray(offsets, dtype=object).ndim == 1
+    rows = np.atleast_2d(finite_array("offsets", offsets, (None,) if is_one_curve else (None, None)))
     if not len(rows):
         raise InputError("offsets holds no curve")
     return rows

@@ -58,7 +58,8 @@ def runs(sizes: Sequence[Size], **pinned: Sequence[Any]) -> Choices:
 
 
 def paper_run(seed: int, steps: int) -> Case:
-    return Case(Experiment().problem(seed), steps)
+    """The main setting, with fewer held-out points: scoring them all would be most of the cost."""
+    return Case(Experiment(h=200).problem(seed), steps)
 
 
 def any_size(max_steps: int, count: int = 400) -> list[Size]:

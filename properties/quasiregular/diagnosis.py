@@ -27,7 +27,7 @@ def explain(trial: Trial, found: Case, shrunk: Case) -> str | None:
         got, expected = (run(shrunk.problem, shrunk.steps) for run in (trial.run, trial.reference))
         gaps = np.abs(slips.packed(got.final) - slips.packed(expected.final))
         if (gaps > allowance(shrunk.problem, shrunk.steps, trial.rounding).final).any():
-            return f"one step is right, but {shrunk.steps} in one call are not: something is stale or carried over"
+            return f"one step is right, but {shrunk.steps} in one call are not: something is carried wrongly"
     return None
 
 

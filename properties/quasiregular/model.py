@@ -42,7 +42,7 @@ MODEL = Model(
     explain=explain,
     not_checked=(
         "the step size: no step-size certificate applies to Adam",
-        f"runs of the paper's network past {closure.PAPER_STEPS} epochs; a tiny one is run for {closure.LONGEST:,}",
+        f"the paper's network past {closure.PAPER_STEPS} epochs (a tiny one runs {closure.LONGEST:,})",
         "most sizes of network and data; fuzzing visits others",
     ),
 )

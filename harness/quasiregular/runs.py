@@ -1,0 +1,107 @@
+"""Training many seeds, each kept in a file of its own, so that a stopped command goes on from there."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, FiniteFloat
+
+from gateclock import pool
+from gateclock.files import read_record, write_text
+from gateclock.models.arrays import Array
+from gateclock.models.errors import InputError
+from gateclock.models.quasiregular.experiments import Experiment
+from gateclock.models.quasiregular.problem import CURVES
+from gateclock.models.trees import to_plain
+from gateclock.terminal import progress
+
+# For each condition and each of CURVES, an array (seeds, epochs + 1).
+Curves = dict[str, dict[str, Array]]
+
+
+class RunRecord(BaseModel):
+    kind: Literal["gateclock.quasiregular-run"] = "gateclock.quasiregular-run"
+    version: int = 1
+    settings: dict[str, Any]
+    train_risk: list[FiniteFloat]
+    regular_risk: list[FiniteFloat]
+    exceptional_risk: list[FiniteFloat]
+    offset: list[FiniteFloat]
+
+
+@dataclass(frozen=True)
+class Job:
+    experiment: Experiment
+    seed: int
+    epochs: int
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {
+            **to_plain(asdict(self.experiment)),
+            "seed": self.seed,
+            "epochs": self.epochs,
+            "precision": "float32",
+        }
+
+
+def train(job: Job) -> RunRecord:
+    from threadpoolctl import threadpool_limits
+
+    from gateclock.engines.quasiregular.backprop import backprop_float32
+
+    with threadpool_limits(1):  # so that the bits do not depend on how a worker was started
+        trace = backprop_float32(job.experiment.problem(job.seed), job.epochs)
+    # Nine digits hold all of a float32.
+    curves: dict[str, Any] = {name: [float(f"{x:.9g}") for x in getattr(trace, name)] for name in CURVES}
+    return RunRecord(settings=job.settings, **curves)
+
+
+def curves_of(
+    experiments: Mapping[str, Experiment],
+    seeds: Sequence[int],
+    epochs: int,
+    folder: Path,
+    *,
+    scheduler: str | None = None,
+    show_progress: bool = False,
+) -> tuple[Curves, int]:
+    """Every run's curves, and how many had to be trained because `folder` did not hold them."""
+    found = {name: {key: np.empty((len(seeds), epochs + 1)) for key in CURVES} for name in experiments}
+
+    def keep(name: str, row: int, record: RunRecord) -> None:
+        for key in CURVES:
+            found[name][key][row] = getattr(record, key)
+
+    missing = []
+    for row, seed in enumerate(seeds):
+        for name, experiment in experiments.items():
+            job, path = Job(experiment, seed, epochs), folder / f"{name}-seed{seed}.json"
+            if path.exists():
+                keep(name, row, _stored(path, job))
+            else:
+                missing.append((job, path, name, row))
+    if missing:
+        with progress(f"training {len(missing)} runs", len(missing), shown=show_progress) as advance:
+            for index, record in pool.completed(train, [job for job, *_ in missing], scheduler=scheduler):
+                _, path, name, row = missing[index]
+                if not path.exists():  # another command on this folder may have got there first
+                    write_text(path, record.model_dump_json() + "\n", replace=False)
+                keep(name, row, record)
+                advance(1)
+    return found, len(missing)
+
+
+def _stored(path: Path, job: Job) -> RunRecord:
+    record = read_record(path, RunRecord)
+    for key, wanted in job.settings.items():
+        if record.settings.get(key) != wanted:
+            raise InputError(
+                f"{path} has {key} = {record.settings.get(key)!r}, not {wanted!r}; use another --out"
+            )
+    for key in CURVES:
+        if len(getattr(record, key)) != job.epochs + 1:
+            raise InputError(f"{path} has {len(getattr(record, key))} values of {key}, not {job.epochs + 1}")
+    return record

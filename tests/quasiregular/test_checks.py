@@ -1,0 +1,123 @@
+"""Correct engines pass, and every planted fault fails."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import pytest
+
+import gateclock
+from gateclock.engines.quasiregular.autograd import autograd
+from gateclock.engines.quasiregular.backprop import backprop_float32
+from gateclock.properties.quasiregular.model import MODEL
+
+from .trainers import CORRECT, FAULTS, FINE_FAULTS, Trainer
+
+ALL_FAULTS = FAULTS | FINE_FAULTS
+
+
+def check(engine, properties=MODEL.properties, **options):
+    options = {"fail_fast": True, "explain": False} | options
+    return gateclock.check(engine, model=replace(MODEL, properties=properties), **options)
+
+
+def only(*names):
+    return [prop for prop in MODEL.properties if prop.name in names]
+
+
+def first_cases(count, *names):
+    """The start of each plan, which leaves out the costly shapes and the longest run."""
+    return [
+        replace(prop, examples=0, planned=lambda random, prop=prop: islice(prop.planned(random), count))
+        for prop in only(*names)
+    ]
+
+
+@pytest.mark.parametrize("engine", [*CORRECT.values(), backprop_float32], ids=[*CORRECT, "backprop-float32"])
+def test_correct_variants_pass(engine):
+    assert check(engine, seed=1).verdict == "pass"
+
+
+@pytest.mark.parametrize("path", ["fused", "foreach"])
+def test_torchs_other_paths_pass(path):
+    properties = first_cases(24, "single-step", "whole-run", "resuming")
+    assert check(partial(autograd, **{path: True}), properties).verdict == "pass"
+
+
+def test_optaxs_adam_passes_and_its_nadam_does_not():
+    import optax
+
+    from .third_party import optax_engine
+
+    properties = first_cases(24, "single-step", "resuming")
+    assert check(optax_engine(optax.adam), properties).verdict == "pass"
+    assert check(optax_engine(optax.nadam), properties).verdict == "fail"
+
+
+@pytest.mark.parametrize("name", ALL_FAULTS)
+def test_planted_faults_fail(name):
+    assert check(ALL_FAULTS[name].engine(), seed=len(name)).verdict == "fail"
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_planted_faults_fail_in_float32(name):
+    assert check(replace(FAULTS[name], dtype=np.float32).engine(precision="float32")).verdict == "fail"
+
+
+def writes_to_its_problem(problem, trace):
+    problem.start.m.w2[:] = trace.final.m[2]
+    return trace
+
+
+@pytest.mark.parametrize(
+    ("name", "trainer"),
+    [
+        ("referee", FAULTS["gradient halved"]),
+        ("repeated-calls", Trainer(before=lambda p, seen={}: replace(p, eta=seen.setdefault(0, p.eta)))),
+        ("untouched", Trainer(after=writes_to_its_problem)),
+        ("heldout-invariance", FAULTS["held-out leak"]),
+        ("resuming", FAULTS["moments lost on resume"]),
+        ("resuming", FAULTS["count restarts"]),
+        ("unit-order", Trainer(slope=lambda h: (1 - h * h) * (np.arange(h.shape[1]) > 0))),
+        ("row-order", Trainer(outer=lambda r: 2 * r / len(r) * (np.arange(len(r)) > 0)[:, None])),
+    ],
+)
+def test_each_property_can_fail_alone(name, trainer):
+    assert [failure.property for failure in check(trainer.engine(), only(name)).failures] == [name]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("epsilon inside the root", "epsilon is inside the square root"),
+        ("epsilon before the correction", "epsilon is added before the bias correction"),
+        ("epsilon as a floor", "the moments are right, but the update made from them is not"),
+        ("beta2 is 0.99", "beta2 is 0.99, whatever is asked"),
+        ("count restarts", "the bias correction ignores start.count"),
+        ("moments lost on resume", "the moments in start are ignored"),
+        ("gradient summed", "the gradient is a sum, not a mean"),
+        ("offset from the target", "the step is right, but offset is scored wrongly"),
+        ("count stuck within a call", "one step is right, but 2 in one call are not"),
+    ],
+)
+def test_a_failure_is_shrunk_and_explained(name, cause):
+    (failure,) = check(
+        FAULTS[name].engine(), first_cases(1, "single-step", "whole-run"), explain=True
+    ).failures
+    assert failure.cause.startswith(cause)
+    assert len(failure.case.problem["x_train"]) <= 2
+
+
+def test_a_fault_is_found_by_fuzzing_and_replayed(cli, tmp_path):
+    found = gateclock.fuzz(
+        FAULTS["no bias correction"].engine(), model="quasiregular", seconds=30, out=tmp_path
+    )
+    case = found.to_json()["cases"][0]
+    assert gateclock.replay(case, FAULTS["no bias correction"].engine()).verdict == "fail"
+    assert cli("replay", case, "backprop", "--json").json["verdict"] == "pass"
+
+
+def test_the_report_says_that_no_certificate_applies():
+    report = check(Trainer().engine(), only("resuming"))
+    assert "no step-size certificate applies to Adam" in str(report) and not report.certificates
