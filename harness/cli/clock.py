@@ -1,6 +1,7 @@
 """The commands that predict the clock, and that train to compare with it."""
 
 import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -25,6 +26,9 @@ def predict(
 
     With --out, plots both risks, the gate and the events in prediction.png. Exits 0 whatever it finds.
     """
+    # Importing numba makes long-lived objects; scanning them, then and at exit, took a third of the time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from gateclock.gated.predicting import predict
 
     keys = _run_keys(source, settings)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import typer
 
-from gateclock.cli import common, quasiregular, quasiregular
+from gateclock.cli import common, quasiregular
 
 app = typer.Typer(help="Set a paper's results beside ours.", epilog="Example: gateclock reproduce gate-clock")
 
@@ -25,10 +25,5 @@ def gate_clock(
 
 
 app.command("quasiregular", epilog="Example: gateclock reproduce quasiregular --seeds 5")(
-    quasiregular.command
-)
-
-
-app.command("quasiregular", epilog="Example: gateclock reproduce quasiregular --seeds 4")(
     quasiregular.command
 )

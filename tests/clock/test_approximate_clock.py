@@ -102,7 +102,7 @@ def test_a_time_past_the_horizon_is_missing_and_has_no_error():
         ({"z0": -0.01}, "start shut"),
         ({"eta": 30}, "diverges"),
         ({"steps": 100}, "no t_mem"),
-        ({"eta": 1.9, "lambda_z": 0.5}, "not slow"),
+        ({"eta": 1, "beta": 1000, "lambda_z": 0.5}, "not slow"),
     ],
 )
 def test_where_it_does_not_apply_it_says_why(keys, reason):
