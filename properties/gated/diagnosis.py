@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -104,11 +104,21 @@ def explain(trial: Trial, found: Case, shrunk: Case) -> str | None:
             )
             where = f", on some problems only ({_hint(shrunk.problem)})" * spared
             return f"{term} {_describe([p.problem for p in failing], fits)}{where}"
-    if not np.isfinite(
-        np.concatenate(scaled_gaps(failing[-1].got, failing[-1].allowed.path.trace, failing[-1].allowed))
-    ).all():
-        return f"an overflow or 0/0 where the true step is finite ({_hint(shrunk.problem)})"
-    return None if len(failing) == len(probes) else f"a fault on some problems only ({_hint(shrunk.problem)})"
+    return _located(failing, f" ({_hint(shrunk.problem)})")
+
+
+def _located(failing: list[_Probe], hint: str) -> str | None:
+    """With no cause that fits, the evidence may still show where to look."""
+    gaps = np.array(
+        [[norm(gap) for gap in scaled_gaps(p.got, p.allowed.path.trace, p.allowed)] for p in failing]
+    )
+    if not np.isfinite(gaps).all():
+        return "an overflow or 0/0 where the true step is finite" + hint
+    q, m, z, first_train, _, first_heldout, _ = (gaps > 1).any(axis=0)
+    parts = {"the update of q": q, "the update of m": m, "the update of z": z}
+    parts |= {"the train risk": first_train, "the held-out risk": first_heldout}
+    wrong = [part for part, is_wrong in parts.items() if is_wrong]
+    return f"in one step, only {' and '.join(wrong)} went wrong{hint}" if 0 < len(wrong) < 3 else None
 
 
 def _hint(problem: Problem) -> str:
@@ -167,8 +177,8 @@ def _rewirings() -> Iterator[tuple[str, Callable[[Problem], Trace]]]:
             replace(problem, **{one: getattr(problem, other), other: getattr(problem, one)}), {}
         )
 
-    def early(names: tuple[str, ...]) -> Callable[[Problem], Trace]:
-        return lambda problem: one_step(problem, {}, names)
+    def early(names: tuple[str, ...], old_residual: bool) -> Callable[[Problem], Trace]:
+        return lambda problem: one_step(problem, {}, names, old_residual)
 
     def rounded(*names: str) -> Callable[[Problem], Trace]:
         return lambda problem: one_step(
@@ -182,11 +192,10 @@ def _rewirings() -> Iterator[tuple[str, Callable[[Problem], Trace]]]:
 
     for one, other in combinations(_DECAYS, 2):
         yield f"{one} and {other} are swapped", swapped(one, other)
-    for names in (*combinations("qmz", 1), *combinations("qmz", 2)):
-        yield (
-            f"the update is not simultaneous: the other gradients see the new {' and '.join(names)}",
-            early(names),
-        )
+    for count, old_residual in product((2, 1), (False, True)):
+        for names in combinations("qmz", count):
+            seen = f"the other gradients see the new {' and '.join(names)}"
+            yield f"the update is not simultaneous: {seen}", early(names, old_residual)
     for name in ("eta", "beta", "mu", *_DECAYS, "phi_train", "y_train", "phi_heldout", "y_heldout"):
         yield f"{name} is rounded to float32", rounded(name)
     yield "the features are rounded to float32", rounded("phi_train", "phi_heldout")

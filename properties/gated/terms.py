@@ -30,8 +30,13 @@ _NUDGE = 2.0**-20
 
 
 @np.errstate(all="ignore")
-def one_step(problem: Problem, dials: Mapping[str, float], early: Collection[str] = ()) -> Trace:
-    """Each term is multiplied by its dial. The parameters in `early` are updated before the others look."""
+def one_step(
+    problem: Problem, dials: Mapping[str, float], early: Collection[str] = (), old_residual: bool = False
+) -> Trace:
+    """Each term is multiplied by its dial.
+
+    The parameters in `early` are updated before the others' gradients are taken, with a new residual or the old.
+    """
 
     def dial(*names: str) -> float:
         return math.prod(dials.get(name, 1.0) for name in names)
@@ -39,22 +44,20 @@ def one_step(problem: Problem, dials: Mapping[str, float], early: Collection[str
     eta, beta = problem.eta * dial("eta"), problem.beta * dial("beta")
     b = np.sqrt(problem.mu * dial("mu") * problem.n)
 
-    def look(state: State) -> tuple[float, float, dict[str, Array]]:
+    def look(state: State, kept: Array | None = None) -> tuple[float, float, dict[str, Array]]:
         s, one_minus_s = np.exp(-np.logaddexp(0, [-beta * state.z, beta * state.z]))
         g = dial("the gate g") * s**problem.p
         rule, memory = problem.phi_train @ state.q, b * state.m
-        r = (
-            dial("the memory path (1 - g) B m") * (1 - g) * memory
-            + dial("the rule path g Phi q") * g * rule
-            - dial("the target y") * problem.y_train
+        paths = (
+            dial("the memory path (1 - g) B m") * (1 - g) * memory + dial("the rule path g Phi q") * g * rule
         )
+        r = paths - dial("the target y") * problem.y_train if kept is None else kept
         miss = g * (problem.phi_heldout @ state.q) - problem.y_heldout
         by_z = problem.p * beta * g * one_minus_s * ((rule - memory) @ r) * (problem.gate == "learned")
-        gradient = {"q": g * (r @ problem.phi_train), "m": (1 - g) * b * r, "z": by_z}
         return (
             dial("the train risk", "both risks") * (r @ r) / problem.n,
             dial("the held-out risk", "both risks") * (miss @ miss) / problem.h,
-            gradient,
+            {"q": g * (r @ problem.phi_train), "m": (1 - g) * b * r, "z": by_z, "residual": r},
         )
 
     def moved(gradient: dict[str, Array], names: Collection[str]) -> dict[str, Array]:
@@ -69,7 +72,7 @@ def one_step(problem: Problem, dials: Mapping[str, float], early: Collection[str
     train, heldout, gradient = look(problem.start)
     values = vars(problem.start) | moved(gradient, early)
     if early:
-        gradient = look(State(**values))[2]
+        gradient = look(State(**values), gradient["residual"] if old_residual else None)[2]
     final = State(**values | moved(gradient, set("qmz") - set(early)))
     next_train, next_heldout, _ = look(final)
     return Trace(

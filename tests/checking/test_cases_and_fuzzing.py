@@ -46,7 +46,7 @@ def test_saved_cases_are_tried_first(one_property, tmp_path):
         (lambda text: text.replace('"single-step"', '"single-steps"'), "did you mean 'single-step'"),
         (lambda text: text.replace('"steps":1', '"steps":1000000000'), "steps"),
         (lambda text: text.replace('"phi_train":[[1.0]]', '"phi_train":[1.0]'), "phi_train has shape"),
-        (lambda text: text.replace('"phi_train":[[1.0]]', '"phi_train":[[NaN]]'), "not a finite number"),
+        (lambda text: text.replace('"phi_train":[[1.0]]', '"phi_train":[[1e999]]'), "not a finite number"),
     ],
 )
 def test_a_damaged_case_is_refused_in_one_line(cli, tmp_path, change, cause):
