@@ -1,9 +1,12 @@
 """A change after the seal is refused by `observe`, and fails the claim before `judge`, by name."""
 
 import json
+import re
 import shutil
 from functools import reduce
+from importlib.util import find_spec
 from operator import getitem
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -83,12 +86,16 @@ def test_a_changed_source_stops_observe_but_not_judge(cli, tmp_path, sealed, obs
     assert cli("registry", "judge", observed).code == 0
 
 
-def test_every_pattern_of_deciding_sources_names_a_file():
-    from fnmatch import filter as matching
-
-    names = fingerprints.source_hashes()
-    for package, patterns in fingerprints.DECIDING.items():
-        assert all(matching(names, f"{package.replace('.', '/')}/{pattern}") for pattern in patterns)
+def test_the_seal_hashes_every_file_that_the_predictor_and_the_trainer_import():
+    graph = {
+        name: set(re.findall(r"from (gateclock[\w.]+) import", Path(find_spec(name).origin).read_text()))
+        for name in (path.removesuffix(".py").replace("/", ".") for path in fingerprints.source_hashes())
+    }
+    lower = [name for name in graph if name.startswith(("gateclock.models", "gateclock.engines"))]
+    imported = {name for importer in lower for name in graph[importer]}
+    without_arithmetic = "models", "models.errors", "models.gated", "engines.adapter", "engines.gated"
+    assert imported - set(graph) <= {f"gateclock.{name}" for name in without_arithmetic}
+    assert {"gateclock.engines.gated.modal", "gateclock.models.gated.endpoint"} <= set(graph)
 
 
 def test_line_ends_and_layout_are_no_change(observed, no_page):

@@ -9,7 +9,7 @@ from gateclock.models.hashing import array_sha256, source_sha256
 
 # The files that decide a prediction or an observation. The rest of the package may change under a seal.
 DECIDING = {
-    "gateclock.models": ("arrays.py", "jit.py"),
+    "gateclock.models": ("arrays.py", "jit.py", "lanes.py"),
     "gateclock.models.gated": (
         "endpoint*.py",
         "families.py",
@@ -18,7 +18,7 @@ DECIDING = {
         "runs.py",
         "tasks.py",
     ),
-    "gateclock.engines.gated": ("autograd*.py", "modal*.py"),
+    "gateclock.engines.gated": ("autograd*.py", "modal.py", "modal_basis.py", "modal_kernel.py"),
     "gateclock.gated": ("training.py",),
     "gateclock.gated.registry": (
         "batches.py",

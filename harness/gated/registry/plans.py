@@ -49,7 +49,7 @@ def read_plan(path: Path) -> Plan:
             thresholds = _thresholds(keys.get("thresholds", {}))
         with _within("[rule]"):
             rule = _rule(keys.get("rule", {}), len(tasks), len(profiles))
-    name = str(keys.get("name", path.stem)).encode(errors="replace").decode()
+    name = str(keys.get("name") or path.stem).encode(errors="replace").decode()
     return Plan(name, runs, thresholds, rule)
 
 

@@ -44,7 +44,7 @@ class RegistryResult(Printable):
         if self.verdict == "failure":
             unmet = "; ".join(each.name for each in self.requirements if not each.holds)
             unseen = "" if self.engine else " Nothing may be observed."
-            return f"The claim fails on: {unmet}.{unseen}"
+            return f"Not met: {unmet}.{unseen}"
         if self.stage == "seal":
             doomed = " A cell has failed already, so the claim cannot succeed." if self.failed_cells else ""
             return f"Sealed. Publish the digest, then observe.{doomed}"
