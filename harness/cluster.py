@@ -1,5 +1,6 @@
 """A connection to a Dask cluster, with each way in which it can fail said in one line."""
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -33,6 +34,11 @@ def connected(address: str) -> Iterator["Client"]:
         raise InputError(f"no Dask scheduler answers at {address}") from None
     except ValueError as error:
         raise InputError(f"{address!r} is not a scheduler's address: {error}") from None
+    # Dask logs a traceback for each request that a lost scheduler or a Ctrl-C cuts off.
+    log, quiet = logging.getLogger("distributed.client"), logging.Filter("nothing")
+    log.addFilter(quiet)
+    for late in "asyncio", "tornado.application", "distributed.batched":  # these report after the close too
+        logging.getLogger(late).addFilter(_is_not_cut_off)
     try:
         thread_count(client, address)
         _require_same_release(client)
@@ -43,6 +49,7 @@ def connected(address: str) -> Iterator["Client"]:
         raise _lost(address) from None
     finally:
         client.close()
+        log.removeFilter(quiet)
 
 
 def thread_count(client: "Client", address: str) -> int:
@@ -56,6 +63,10 @@ def thread_count(client: "Client", address: str) -> int:
         raise InputError(f"the Dask scheduler at {address} has no workers") from None
     except OSError:
         raise _lost(address) from None
+
+
+def _is_not_cut_off(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and type(record.exc_info[1]).__name__ == "CommClosedError")
 
 
 def _lost(address: str) -> InputError:

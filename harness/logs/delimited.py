@@ -19,6 +19,7 @@ _SEPARATORS = ",", "\t", ";", "|", " "
 _TITLE_LINES = 200  # how far down the header may be
 _LINE_BYTES = 2**22
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:e[-+]?\d+)?|[-+]?(?:nan|inf)", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(rb"[\t;| ](?:0,\d+|\d+,\d{4,})[\t;| \r\n]")
 _STRAY_QUOTE = 'a stray quote mark (") joins some of its rows; remove it, or quote its whole cell'
 _EXTRA = "extra"  # one column past the header's last, which a sound row leaves empty
 
@@ -103,6 +104,9 @@ def _read(data: bytes, header: _Header, lines: int, names: Sequence[str]) -> dic
             raise InputError(f"two columns are named {name!r}; rename one")
     places = {name: header.names.index(name) for name in names}
 
+    # Where a comma can only be a decimal one, polars reads it. Any doubt is settled on the cells as text.
+    decimal_comma = header.separator != "," and b"." not in data and _DECIMAL_COMMA.search(data, 0, 2**16)
+
     def parse(cell_type: type[pl.DataType]) -> pl.DataFrame:
         schema = {str(place): cell_type for place in range(len(header.names))} | {_EXTRA: pl.String}
         return pl.read_csv(
@@ -110,6 +114,7 @@ def _read(data: bytes, header: _Header, lines: int, names: Sequence[str]) -> dic
             has_header=False,
             skip_lines=header.line,
             separator=header.separator,
+            decimal_comma=bool(decimal_comma),
             schema=schema,
             columns=[*sorted(places.values()), len(header.names)],
             missing_columns="insert",

@@ -25,6 +25,7 @@ SAME = {
     "trailing separator": CSV.replace("\n", ",\n"),
     "savetxt": "# " + table([(f"{step:.18e}", *losses) for step, *losses in ROWS], separator="   "),
     "decimal commas": SEMICOLONS,
+    "decimal commas, and a point in the title": "v1.2\n" + SEMICOLONS,
     "quoted decimal commas": '"' + SEMICOLONS.replace(";", '","').replace("\n", '"\n"')[:-1],
     "thousands by points": re.sub(r"(?m)^(\d)(\d{3});", r"\1.\2;", SEMICOLONS),
     "thousands by spaces": re.sub(r"(?m)^(\d)(\d{3});", r"\1 \2;", SEMICOLONS),

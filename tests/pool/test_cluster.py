@@ -48,10 +48,22 @@ def test_each_failure_of_a_running_cluster_is_one_line(cluster, monkeypatch):
                 cluster.kill_worker()
 
 
-def test_a_scheduler_that_dies_is_one_line(cluster):
-    with pytest.raises(InputError, match="stopped answering"):
-        for _ in completed(time.sleep, [0.05] * 100, scheduler=cluster.address):
-            cluster.scheduler.kill()
+def test_a_scheduler_that_dies_is_one_line(cluster, python):
+    script = f"""
+import os, signal, sys, time
+from gateclock import InputError
+from gateclock.pool import completed
+try:
+    results = completed(time.sleep, [0.05] * 100, scheduler={cluster.address!r})
+    next(results)
+    os.kill({cluster.scheduler.pid}, signal.SIGKILL)
+    list(results)
+except InputError as error:
+    sys.exit(str(error))
+"""
+    errors = python("-c", script).err
+    assert errors.splitlines()[-1] == f"the Dask scheduler at {cluster.address} stopped answering"
+    assert "CommClosedError" not in errors
 
 
 def test_an_address_that_does_not_answer_is_one_line(monkeypatch):
