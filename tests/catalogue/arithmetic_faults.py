@@ -52,7 +52,12 @@ GRADIENTS = {
     "train_risk_includes_penalty": scores("train_risk[t] += lambda_q * (q @ q)"),
     "heldout_mean_over_h_less_one": swap("r_h / h", "r_h / max(h - 1, 1)"),
     "epsilon_in_the_mean": swap("(phi.T @ r) / n", "(phi.T @ r) / (n + 1e-9)"),
-    "z_sees_new_q_and_m": before("z = (1 - eta", "dz = slope * ((phi @ q - b * m) @ r) / n"),
+    "z_sees_new_q_and_m": before(
+        "z = (1 - eta", "dz = slope * ((phi @ q - b * m) @ ((1 - g) * b * m + g * (phi @ q) - y)) / n"
+    ),
+    "z_sees_new_q_and_m_with_old_residual": before(
+        "z = (1 - eta", "dz = slope * ((phi @ q - b * m) @ r) / n"
+    ),
     "m_sees_new_q": before("m = (1 - eta", "dm = (1 - g) * b * ((1 - g) * memory + g * (phi @ q) - y) / n"),
     "gradients_never_cleared": first("held = 0") + gradient("dq = held = held + dq"),
     "z_gradient_kept_between_calls": gradient("dz += cache.pop(0, 0)", "if t == steps - 1: cache[0] = dz"),

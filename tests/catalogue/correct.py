@@ -47,7 +47,7 @@ RESCALED = (
     + swap("(1 - g) * memory + g * rule", "memory + g * (rule - memory)")
     + swap("p * beta * g * (1 - s)", "p * beta**2 * s ** (p - 1) * (s - s * s)")
     + swap("(1 - g) * b * r / n", "mu * (r - g * r)")
-    + last("m, z = m / b, z / beta")
+    + last("m, z = m / b, z * (1 / beta)")
 )
 LONG_DOUBLE = first(
     "phi, y, phi_h, y_h, q, m, z = map(np.longdouble, (phi, y, phi_h, y_h, q, m, z))",

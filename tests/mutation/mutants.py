@@ -1,6 +1,7 @@
-"""Every one-token change to the plain trainer's operators, constants and names. Nobody chose them."""
+"""Every single change to the plain trainer's operators, constants and names."""
 
 import ast
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,30 +56,25 @@ def alternatives(node, names):
                 yield owner
 
 
-def changed_lines():
-    """(line number, new text) for each change, with the line respelt so that equal changes look equal."""
+def changed_sources():
+    """Each changed source, respelt by `ast.unparse` so that equal changes look equal."""
     lines = PLAIN.splitlines()
     for function in (node for node in ast.parse(PLAIN).body if isinstance(node, ast.FunctionDef)):
         nodes = [node for statement in function.body for node in ast.walk(statement)]
-        stored = {
-            node.id
-            for node in nodes
-            if isinstance(getattr(node, "ctx", 0), ast.Store) and "id" in node._fields
-        }
+        stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
         names = sorted(stored | {argument.arg for argument in function.args.args})
         for node in nodes:
             for other in alternatives(node, names):
-                line = lines[node.lineno - 1]
-                yield (
-                    node.lineno,
-                    f"{line[: node.col_offset]}({ast.unparse(other)}){line[node.end_col_offset :]}",
-                )
+                row, line = node.lineno - 1, lines[node.lineno - 1]
+                line = f"{line[: node.col_offset]}({ast.unparse(other)}){line[node.end_col_offset :]}"
+                yield ast.unparse(ast.parse("\n".join([*lines[:row], line, *lines[row + 1 :]])))
 
 
 def runs(mutant, problem):
-    """A mutant that raises, or returns the wrong shapes, on an ordinary problem would flatter any test."""
+    """A mutant that raises, warns or gives wrong shapes on an ordinary problem would flatter any test."""
     try:
-        read_trace(mutant()(replace(problem), 3), problem, 3)
+        with warnings.catch_warnings(action="error"):
+            read_trace(mutant()(replace(problem), 3), problem, 3)
     except Exception:
         return False
     return True
@@ -86,11 +82,10 @@ def runs(mutant, problem):
 
 def mutants():
     """The distinct mutants that run, by name."""
-    lines, problem = PLAIN.splitlines(), random_problem(np.random.default_rng(0))
+    problem = random_problem(np.random.default_rng(0))
     original = ast.unparse(ast.parse(PLAIN)).splitlines()
     found = {}
-    for number, line in changed_lines():
-        source = ast.unparse(ast.parse("\n".join([*lines[: number - 1], line, *lines[number:]])))
+    for source in changed_sources():
         for old, new in zip(original, source.splitlines(), strict=True):
             if old != new:
                 found[new.strip()] = Mutant(new.strip(), source)
