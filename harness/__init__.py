@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from gateclock.checking.verbs import replay as replay
     from gateclock.engines.adapter import Unsupported as Unsupported
     from gateclock.engines.adapter import declare as declare
+    from gateclock.gated.certifying import certify as certify
+    from gateclock.gated.predicting import predict as predict
     from gateclock.gated.registry.judging import judge as judge
     from gateclock.gated.registry.observing import observe as observe
     from gateclock.gated.registry.sealing import seal as seal
-    from gateclock.gated.predicting import predict as predict
     from gateclock.gated.run_files import problem as problem
     from gateclock.gated.running import run as run
+    from gateclock.gated.verifying import verify as verify
     from gateclock.logs.classifying import classify as classify
     from gateclock.models.errors import InputError as InputError
     from gateclock.models.gated.problem import Problem as Problem

@@ -5,6 +5,8 @@ from gateclock.models.errors import InputError
 MAX_ROWS = 1_000_000
 MAX_RULES = 4096
 MAX_ENTRIES = 50_000_000
+MAX_CERTIFIED_RULES = 1024
+MAX_CERTIFIED_ENTRIES = 25_000_000  # a certificate holds them all, and must stay below MAX_FILE_BYTES
 MAX_STEPS = 100_000_000
 MAX_POWER = 512
 MAX_CELLS = 4_194_304

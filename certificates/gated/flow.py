@@ -6,11 +6,11 @@ depend on eta, so the largest step that passes is the same whatever step was ask
 
 import numpy as np
 
-from gateclock.certificates.gated.modes import Cells, Factors, Local
+from gateclock.certificates.gated.modes import Cells, Factors, Local, Slope
 from gateclock.models.arrays import Array
 
-_TOLERANCE = 1e-3
-_AT_REST = 1e24  # a time step this long is Newton's method
+_TOLERANCE = 2e-3
+_AT_REST = 1e20  # a time step this long is Newton's method
 _MAX_STEPS = 2000
 
 
@@ -18,35 +18,32 @@ _MAX_STEPS = 2000
 def resting_points(singular: Array, start: Cells) -> Cells:
     """Each cell after linearly implicit Euler steps, of a length that follows its own local error."""
     ends = Cells(*(values.copy() for values in start))
-    moving, step = np.arange(len(start.z)), np.full(len(start.z), 1e-3)
-    cells = start
-    for _ in range(_MAX_STEPS):
-        here = Local(singular, cells)
-        factors = Factors(here, 1 / step, 1)
-        dq, dm, dz = factors.solve(*here.gradient)
-        trial = cells._replace(q=cells.q - dq, m=cells.m - dm, z=cells.z - dz)
-        change = (
-            after - before
-            for after, before in zip(Local(singular, trial).gradient, here.gradient, strict=True)
-        )
-        error = (
-            np.where(factors.positive, _size(singular, cells, *factors.solve(*change)), np.inf) / _TOLERANCE
-        )
-        taken = error <= 2
-        cells = cells._replace(
-            **{name: np.where(taken, getattr(trial, name), getattr(cells, name)) for name in "qmz"}
-        )
-        step = step * np.fmin(np.fmax(error**-0.5, 0.2), 8)
-        done = ~((step > 1 / _AT_REST**4) & (step < _AT_REST))
-        if done.any() or _ == _MAX_STEPS - 1:
+    cells, moving, step = start, np.arange(len(start.z)), np.full(len(start.z), 1e-3)
+    for steps_left in reversed(range(_MAX_STEPS)):
+        cells, step = _advanced(singular, cells, step)
+        done = (step > _AT_REST) | (step < 1e-100) | (steps_left == 0)
+        if done.any():
             ends.q[:, moving], ends.m[:, moving], ends.z[moving] = cells.q, cells.m, cells.z
-            moving, step, cells = moving[~done], step[~done], cells.only(~done)
+            cells, moving, step = cells.only(~done), moving[~done], step[~done]
         if not len(moving):
             break
     return ends
 
 
-def _size(singular: Array, cells: Cells, dq: Array, dm: Array, dz: Array) -> Array:
+def _advanced(singular: Array, cells: Cells, step: Array) -> tuple[Cells, Array]:
+    """One step for the cells where it is accurate, and each cell's next step length."""
+    here = Local(singular, cells)
+    factors = Factors(here, 1 / step, 1)
+    dq, dm, dz = factors.solve(*here.gradient)
+    trial = cells._replace(q=cells.q - dq, m=cells.m - dm, z=cells.z - dz)
+    change = factors.solve(*map(np.subtract, Slope(singular, trial).gradient, here.gradient))
+    # A step too long for a direction of negative curvature would be drawn to a saddle.
+    error = np.where(factors.positive, _relative(singular, cells, *change) / _TOLERANCE, np.inf)
+    q, m, z = (np.where(error <= 2, getattr(trial, name), getattr(cells, name)) for name in "qmz")
+    return cells._replace(q=q, m=m, z=z), step * np.fmin(np.fmax(error**-0.5, 0.2), 8)
+
+
+def _relative(singular: Array, cells: Cells, dq: Array, dm: Array, dz: Array) -> Array:
     """A change of state, as a share of the outputs that it moves and of the gate's logit."""
 
     def squared(values: Array) -> Array:
@@ -55,4 +52,4 @@ def _size(singular: Array, cells: Cells, dq: Array, dm: Array, dz: Array) -> Arr
     target = squared(cells.y) + 1e-200
     rule = squared(singular * dq) / (target + squared(singular * cells.q))
     memory = cells.mu * squared(dm) / (target + cells.mu * squared(cells.m))
-    return np.asarray(np.sqrt(rule + memory + (dz / (np.abs(cells.z) + 1 / (cells.p * cells.beta))) ** 2) / 2)
+    return np.asarray(np.sqrt(rule + memory + (dz / (np.abs(cells.z) + 1 / (cells.p * cells.beta))) ** 2))

@@ -5,6 +5,7 @@ from typing import Any
 from gateclock.certificates.gated.criteria import verdict
 from gateclock.certificates.gated.records import Box, GateCertificate, Inputs
 from gateclock.certificates.gated.sharpness import Sharpness
+from gateclock.models import limits
 from gateclock.models.errors import InputError
 from gateclock.models.gated.problem import Problem
 
@@ -13,6 +14,9 @@ def certify_problem(
     problem: Problem, *, label: str, steps: int | None = None, prove: bool = False
 ) -> GateCertificate:
     """The gate's verdict on the doubles given. `prove` adds the proof of the clock over `steps` steps."""
+    entries = (problem.n + problem.h * prove) * problem.k
+    limits.within("the number of rules in a certificate", problem.k, limits.MAX_CERTIFIED_RULES)
+    limits.within("the number of entries in a certificate", entries, limits.MAX_CERTIFIED_ENTRIES)
     clock = None
     if prove:
         from gateclock.certificates.gated.clock.proving import prove_clock
@@ -32,7 +36,13 @@ def _claims(problem: Problem) -> dict[str, Any]:
     obstacle = sharpness.obstacle
     if obstacle is None and paper_criterion is None:
         obstacle = "eta lambda_max is too near 1.5 to decide" if fixed else "lambda_max could not be enclosed"
-    box = ball and Box(**{name: getattr(ball, name) for name in Box.model_fields})
+    box = ball and Box(
+        q=ball.centre.q,
+        memory=ball.centre.memory,
+        z=ball.centre.z,
+        radius=ball.radius,
+        curvature=ball.curvature,
+    )
     return {
         "verdict": verdict(paper_criterion, start_criterion),
         "fixed_point": "zero-risk" if sharpness.zero_risk else box,

@@ -35,7 +35,7 @@ class Cells(NamedTuple):
     m: Array
 
     def only(self, chosen: Any) -> "Cells":
-        return Cells(*(values[..., chosen] for values in self))
+        return Cells(*(np.ascontiguousarray(values[..., chosen]) for values in self))
 
 
 class Modes:
@@ -72,8 +72,9 @@ class Modes:
     def of_rules(self, q: Array) -> Array:
         return np.append(self.rotation @ q, [0, 0])[:, None]
 
-    def to_rules(self, q: Array) -> Array:
-        return np.asarray(q[:-2] @ self.rotation)
+    def rule_and_gate(self, cells: Cells) -> Array:
+        """A row (q, z) for each cell, with q in the problem's own basis."""
+        return np.column_stack([cells.q[:-2].T @ self.rotation, cells.z])
 
     def cell(self, problem: Problem) -> Cells:
         z, q = np.array([problem.start.z]), self.of_rules(problem.start.q)
@@ -87,22 +88,33 @@ class Modes:
         return Cells(*_settings(runs), z, self.theta * scale, self.y * scale, ones * q, 0 * ones * z)
 
 
-class Local:
-    """The gradient and the Hessian at each cell's (q, m, z)."""
+class Slope:
+    """The residual and the gradient at each cell's (q, m, z)."""
 
     def __init__(self, singular: Array, cells: Cells) -> None:
         p, beta, mu, _, lambda_q, lambda_m, lambda_z, z, _, y, q, m = cells
         s, rest = 1 / (1 + np.exp(-beta * z)), 1 / (1 + np.exp(beta * z))
-        g, b = s**p, np.sqrt(mu)
-        slope = p * beta * g * rest
-        by_q, by_m = g * singular, (1 - g) * b
-        u = singular * q - b * m
-        r = by_m * m + by_q * q - y
-        ur = (u * r).sum(axis=0)
-        self.gradient = by_q * r + lambda_q * q, by_m * r + lambda_m * m, slope * ur + lambda_z * z
-        self.qq, self.qm, self.mm = by_q**2 + lambda_q, by_q * by_m, by_m**2 + lambda_m
-        self.qz, self.mz = slope * (by_q * u + singular * r), slope * (by_m * u - b * r)
-        self.zz = slope**2 * (u * u).sum(axis=0) + slope * beta * (p * rest - s) * ur + lambda_z
+        g, self.b = s**p, np.sqrt(mu)
+        self.slope = p * beta * g * rest
+        self.bend = self.slope * beta * (p * rest - s)
+        self.by_q, self.by_m, self.u = g * singular, (1 - g) * self.b, singular * q - self.b * m
+        r = self.residual = self.by_m * m + self.by_q * q - y
+        self.ur = (self.u * r).sum(axis=0)
+        by_z = self.slope * self.ur + lambda_z * z
+        self.gradient = self.by_q * r + lambda_q * q, self.by_m * r + lambda_m * m, by_z
+
+
+class Local(Slope):
+    """And the Hessian, with its part Dr'Dr taken `gauss_newton` times."""
+
+    def __init__(self, singular: Array, cells: Cells, gauss_newton: float = 1.0) -> None:
+        super().__init__(singular, cells)
+        by_q, by_m, by_z = gauss_newton * self.by_q, gauss_newton * self.by_m, self.slope * self.u
+        self.qq, self.qm = by_q * self.by_q + cells.lambda_q, by_q * self.by_m
+        self.mm = by_m * self.by_m + cells.lambda_m
+        self.qz = by_q * by_z + self.slope * singular * self.residual
+        self.mz = by_m * by_z - self.slope * self.b * self.residual
+        self.zz = gauss_newton * (by_z * by_z).sum(axis=0) + self.bend * self.ur + cells.lambda_z
 
 
 class Factors:

@@ -1,22 +1,23 @@
-"""The gate's verdict alone, for predictions and sweeps: float64 with a rigorous margin.
+"""The gate's verdict alone, for predictions and sweeps: float64 with a rigorous margin, at O(K) a cell.
 
-Only a cell inside the margin, or one whose fixed point must first be proved, meets exact arithmetic.
+Only a cell that the margin leaves open meets exact arithmetic.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from gateclock.certificates.gated.criteria import PAPER_LIMIT, STABLE_LIMIT, Verdict, verdict
 from gateclock.certificates.gated.flow import resting_points
-from gateclock.certificates.gated.modes import EPS, Cells, Factors, Local, Modes
+from gateclock.certificates.gated.margins import below, fixed_point_radius
+from gateclock.certificates.gated.modes import Cells, Modes
+from gateclock.models import limits
 from gateclock.models.arrays import Array
 from gateclock.models.gated.problem import Problem
 from gateclock.models.gated.runs import Run
 from gateclock.models.gated.tasks import Task
 
-EXP_ERROR = 2.0**-44  # assumed of NumPy's exp and power, relatively: 256 units in the last place
-_ENTRIES = 2**16  # modes times cells in one block
+_ENTRIES = 2**14  # modes times cells in one block, which then stays in the processor's cache
 
 
 def gate_verdict(problem: Problem) -> Verdict:
@@ -24,67 +25,45 @@ def gate_verdict(problem: Problem) -> Verdict:
     if problem.gate != "learned":
         return "not-applicable"
     modes = Modes(problem)
-    return _verdicts(modes, modes.cell(problem), lambda _: problem)[0]
+    [(found, guess)] = _in_floats(modes, modes.cell(problem))
+    return found or _exactly(problem, guess)
 
 
 def gate_verdicts(task: Task, runs: Sequence[Run]) -> list[Verdict]:
-    """`gate_verdict(run.problem(task))` for each of many valid runs, at O(K) a run."""
+    """`gate_verdict(run.problem(task))` for each of many valid runs."""
     modes = Modes(Run().problem(task))
     verdicts: list[Verdict] = ["not-applicable"] * len(runs)
-    learned = [index for index, run in enumerate(runs) if run.gate == "learned"]
+    learned = [at for at, run in enumerate(runs) if run.gate == "learned"]
     size = _ENTRIES // len(modes.singular)
     for first in range(0, len(learned), size):
-        indices = learned[first : first + size]
-        block = [runs[index] for index in indices]
-        found = _verdicts(modes, modes.cells(block), lambda at, block=block: block[at].problem(task))  # type: ignore[misc]
-        for index, answer in zip(indices, found, strict=True):
-            verdicts[index] = answer
+        block = learned[first : first + size]
+        answers = _in_floats(modes, modes.cells([runs[at] for at in block]))
+        for at, (found, guess) in zip(block, answers, strict=True):
+            verdicts[at] = found or _exactly(runs[at].problem(task), guess)
     return verdicts
 
 
 @np.errstate(all="ignore")
-def _verdicts(modes: Modes, cells: Cells, problem_at: Callable[[int], Problem]) -> list[Verdict]:
-    at_start = _below(modes, cells, STABLE_LIMIT)
-    at_fixed_point: list[bool | None] = [None] * len(at_start)
-    if modes.in_span:
-        closed_form = cells._replace(q=cells.theta * 2**cells.p, m=0 * cells.m, z=0 * cells.z)
-        at_fixed_point = _below(modes, closed_form, PAPER_LIMIT)
-    sought = np.flatnonzero(((cells.lambda_q > 0) | (not modes.in_span)) & (np.array(at_start) != False))  # noqa: E712
-    ends = resting_points(modes.singular, cells.only(sought))
-    guesses = {
-        int(at): np.append(modes.to_rules(q), z) for at, q, z in zip(sought, ends.q.T, ends.z, strict=True)
-    }
-    verdicts = []
-    for at, (fixed, start) in enumerate(zip(at_fixed_point, at_start, strict=True)):
-        found = verdict(None if at in guesses else fixed, start)
-        verdicts.append(found if found != "undecided" else _exactly(problem_at(at), guesses.get(at), start))
-    return verdicts
+def _in_floats(modes: Modes, cells: Cells) -> list[tuple[Verdict | None, Array | None]]:
+    """Each cell's verdict, or None if floats cannot tell; and the (q, z) where its flow ends, if followed."""
+    at_start = below(modes, cells, STABLE_LIMIT)
+    closed_form = (cells.lambda_q == 0) & modes.in_span
+    zero_risk = cells._replace(q=cells.theta * 2**cells.p, m=0 * cells.m, z=0 * cells.z)
+    at_fixed_point = below(modes, zero_risk, PAPER_LIMIT, np.where(closed_form, 0, np.inf))
+    guesses: list[Array | None] = [None] * len(at_start)
+    if sought := [at for at, start in enumerate(at_start) if start is not False and not closed_form[at]]:
+        ends = resting_points(modes.singular, cells.only(sought))
+        answers = below(modes, ends, PAPER_LIMIT, fixed_point_radius(modes, ends))
+        for at, answer, guess in zip(sought, answers, modes.rule_and_gate(ends), strict=True):
+            at_fixed_point[at], guesses[at] = answer, guess
+    verdicts = map(verdict, at_fixed_point, at_start)
+    return [(None if v == "undecided" else v, guess) for v, guess in zip(verdicts, guesses, strict=True)]
 
 
-def _below(modes: Modes, cells: Cells, limit: float) -> list[bool | None]:
-    """Whether eta lambda_max is below the limit at each cell's state; None within the margin."""
-    local, sigma = Local(modes.singular, cells), limit / cells.eta
-    margin = _margin(modes, cells, sigma)
-    usable = margin < 1e100  # so that nothing on the way to a pivot has overflowed
-    below = usable & Factors(local, sigma - margin, -1).positive
-    above = usable & ~Factors(local, sigma + margin, -1).positive
-    return list(np.where(below, True, np.where(above, False, None)))
-
-
-def _margin(modes: Modes, cells: Cells, sigma: Array) -> Array:
-    """How far the eigenvalues that the float pivots speak of can be from those of the true Hessian."""
-    top, count = modes.singular[0], len(modes.singular)
-    q, m, y, theta = (np.linalg.norm(values, axis=0) for values in (cells.q, cells.m, cells.y, cells.theta))
-    size = 1 + top * (1 + q + theta) + np.sqrt(cells.mu) * (1 + m) + y
-    scale = 2 * ((1 + cells.p * cells.beta) * size) ** 2
-    return np.asarray(
-        8 * scale * (modes.error + (cells.p + 4) * EXP_ERROR)
-        + 32 * count**2 * EPS * (scale + sigma + cells.lambda_q + cells.lambda_m + cells.lambda_z)
-    )
-
-
-def _exactly(problem: Problem, guess: Array | None, start: bool | None) -> Verdict:
+def _exactly(problem: Problem, guess: Array | None) -> Verdict:
     from gateclock.certificates.gated.sharpness import Sharpness
 
+    if problem.k > limits.MAX_CERTIFIED_RULES:
+        return "undecided"
     sharpness = Sharpness(problem, guess)
-    return verdict(sharpness.paper_criterion(problem.eta), start or sharpness.start_criterion(problem.eta))
+    return verdict(sharpness.paper_criterion(problem.eta), sharpness.start_criterion(problem.eta))

@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from gateclock.certificates.gated.clock.records import ClockProof
 from gateclock.certificates.gated.criteria import Verdict
@@ -20,6 +20,11 @@ Digits = Annotated[
 ]
 
 LOCAL = "The claim is local: it bounds the sharpness at the start and at the fixed point, not along the way."
+
+
+def _encodable(label: object) -> object:
+    """A file's name need not be UTF-8, but JSON must."""
+    return label.encode(errors="backslashreplace").decode() if isinstance(label, str) else label
 
 
 class _Record(BaseModel):
@@ -68,6 +73,7 @@ class Inputs(_Record):
     def _shapes_agree(self) -> Self:
         n, k = len(self.phi_train), len(self.start.q)
         require_size("phi_train", n, k)
+        limits.within("the number of rules in a certificate", k, limits.MAX_CERTIFIED_RULES)
         rules = [*self.phi_train, *(self.phi_heldout or []), *([] if self.theta is None else [self.theta])]
         if any(len(row) != k for row in rules):
             raise InputError(f"theta and each row of features must have {k} entries, as start.q has")
@@ -109,7 +115,7 @@ class Box(_Record):
 class GateCertificate(_Record):
     """The gate's verdict on one problem, with all that is needed to check it. None claims nothing."""
 
-    label: str
+    label: Annotated[str, BeforeValidator(_encodable)]
     verdict: Verdict
     fixed_point: Literal["zero-risk"] | Box | None = None
     lambda_max: tuple[Digits, Digits] | None = None
@@ -187,3 +193,11 @@ class GateCertificate(_Record):
 
     def _times_eta(self, bounds: tuple[str, str] | None) -> float | None:
         return None if bounds is None else float(Decimal(bounds[1]) * Decimal(self.inputs.eta))
+
+
+class CertificateFile(_Record):
+    """What `certify --out` writes."""
+
+    kind: Literal["gateclock.gate-certificate"] = "gateclock.gate-certificate"
+    version: Literal[1] = 1
+    certificates: list[GateCertificate]

@@ -45,7 +45,7 @@ class Sharpness:
     def at_fixed_point(self) -> Enclosure | None:
         if self.zero_risk:
             return enclose(self._zero_risk_point)
-        return enclose(self.ball.centre, self.ball.hessian_error) if self.ball else None
+        return enclose(self.ball.centre.point, self.ball.hessian_error) if self.ball else None
 
     @cached_property
     def at_start(self) -> Enclosure | None:
@@ -57,7 +57,7 @@ class Sharpness:
         problem = self.problem
         if not self.zero_risk:
             return True if self.ball else None
-        # H = J'J / n + the decays. Without a decay, m or z can cancel a move of q; with both, only q is free.
+        # H = D'D / n + the decays. Without a decay, m or z can cancel a move of q; with both, only q is free.
         if problem.lambda_m == 0 or problem.lambda_z == 0 or problem.n < problem.k:
             return False
         sign = least_sign(self.data.rules)
@@ -104,8 +104,7 @@ class Sharpness:
         if self.guess is not None:
             return self.guess
         modes = Modes(self.problem)
-        end = resting_points(modes.singular, modes.cell(self.problem))
-        return np.append(modes.to_rules(end.q[:, 0]), end.z)
+        return modes.rule_and_gate(resting_points(modes.singular, modes.cell(self.problem))).ravel()
 
 
 def _below(enclosure: Enclosure | None, limit: Fraction) -> bool | None:

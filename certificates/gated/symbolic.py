@@ -1,8 +1,8 @@
 """The identities that the gate and the engines rest on, proved by sympy.
 
 The left side of each is sympy's derivative of the objective; the right side is the formula in use. J is
-differentiated with the gate as an unknown function of z, so each difference is a polynomial in the data and in
-g, g' and g'', and is proved by expanding it to zero. The gate's own derivatives are proved for a symbolic p.
+differentiated with the gate as an unknown function of z, so each difference is a polynomial in the data, g,
+g' and g'', and is proved by expanding it to zero. The gate's own derivatives are proved for a symbolic p.
 """
 
 from collections.abc import Callable, Iterable
@@ -130,11 +130,11 @@ CLAIMS: dict[str, tuple[str, Callable[[Derived], Any]]] = {
     ),
     "stationarity": ("with lambda_q = 0, grad J = 0 at q = 2^p theta, m = 0, z = 0", stationarity),
     "block form of the Hessian": (
-        "there, H = J'J / n + diag(0, lambda_m, lambda_z) with J = (gamma Phi, (1 - gamma) B I, p beta y / 2)",
+        "there, H = D'D / n + diag(0, lambda_m, lambda_z), D = (gamma Phi, (1 - gamma) B I, p beta y / 2)",
         block_form,
     ),
     "whole Hessian": (
-        "at any state, H = J'J / n + the decays + the residual's terms g' Phi'r, -g' B r and g'' u'r, over n",
+        "at any state, H = D'D / n + the decays + the residual's terms (g' Phi'r, -g' B r, g'' u'r) / n",
         whole_hessian,
     ),
 }

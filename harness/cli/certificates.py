@@ -10,7 +10,7 @@ from gateclock.cli import common
 app = typer.Typer()
 
 
-@app.command(epilog="Example: gateclock certify p1 --set task=dense --prove --out reports")
+@app.command(epilog="Example: gateclock certify p1 --set task=dense --prove --out proofs")
 def certify(
     run: common.RunArgument,
     settings: common.SetOption = None,
@@ -21,23 +21,22 @@ def certify(
     as_json: common.JsonOption = False,
 ) -> None:
     """Prove whether a run's step size passes the pre-run gate. Exit 0 only if it is certified."""
-    from gateclock.gated import certifying
-    from gateclock.gated.run_files import load_run, parse_settings
+    from gateclock.gated.certifying import certify_subject
+    from gateclock.gated.run_files import parse_settings
+    from gateclock.gated.subjects import load_subject
 
-    keys = parse_settings(settings)
-    load_run(run, keys)  # so that a key named like one of the verb's own options is refused as unknown
-    result = certifying.certify(run, prove=prove, out=out, **keys)
+    result = certify_subject(load_subject(run, parse_settings(settings)), prove=prove, out=out)
     common.finish(result, as_json=as_json, holds=result.verdict == "certified")
 
 
-@app.command(epilog="Example: gateclock verify reports/certificate.json")
+@app.command(epilog="Example: gateclock verify proofs/certificate.json")
 def verify(
     certificate: Annotated[
         Path, typer.Argument(metavar="CERTIFICATE", help="A certificate.json, from certify, check or pytest.")
     ],
     as_json: common.JsonOption = False,
 ) -> None:
-    """Recheck a certificate's proofs from the file alone. Exit 0 if its claims are true, a refusal included."""
+    """Recheck a certificate's proofs from the file alone. Exit 0 if all hold, even a refusal's."""
     from gateclock.gated import verifying
 
     result = verifying.verify(certificate)

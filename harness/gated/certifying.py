@@ -7,14 +7,12 @@ from typing import Any
 from gateclock.certificates.gated.clock.records import TIMES
 from gateclock.certificates.gated.criteria import Verdict
 from gateclock.certificates.gated.gate import certify_problem
-from gateclock.certificates.gated.records import GateCertificate
-from gateclock.files import write_json
-from gateclock.gated.run_files import RunSource, load_problem, load_run
-from gateclock.models.errors import InputError
+from gateclock.certificates.gated.records import CertificateFile, GateCertificate
+from gateclock.files import write_text
+from gateclock.gated.run_files import RunSource
+from gateclock.gated.subjects import Subject, load_subject
 from gateclock.models.gated.problem import Problem
 from gateclock.terminal import Printable
-
-KIND, VERSION = "gateclock.gate-certificate", 1
 
 
 @dataclass(frozen=True)
@@ -72,29 +70,20 @@ class Certification(Printable):
 
 
 def certify(
-    run: RunSource | Problem, *, prove: bool = False, out: Path | str | None = None, **keys: Any
+    run: RunSource | Problem, /, *, prove: bool = False, out: Path | str | None = None, **overrides: Any
 ) -> Certification:
     """Decide whether a run's step size passes the gate, for the doubles given.
 
-    `keys` override the run's own. `prove` adds the proof of the clock, for which a Problem needs `steps=`.
-    With `out`, the certificate is written to `out`/certificate.json.
+    `prove` adds the proof of the clock. With `out`, the certificate is written to `out`/certificate.json.
     """
-    if isinstance(run, Problem):
-        problem, label, steps = run, "problem", keys.pop("steps", None)
-        if keys:
-            raise InputError(f"a Problem takes no overrides, so {next(iter(keys))} cannot be set")
-    else:
-        loaded = load_run(run, keys)
-        problem, steps = load_problem(loaded), loaded.steps
-        name = Path(run).name if isinstance(run, str | Path) else "run"
-        label = ", ".join([name, *(f"{key}={value}" for key, value in keys.items())])
-    certificate = certify_problem(problem, label=label, steps=steps, prove=prove)
+    return certify_subject(load_subject(run, overrides), prove=prove, out=out)
+
+
+def certify_subject(subject: Subject, *, prove: bool, out: Path | str | None) -> Certification:
+    certificate = certify_problem(subject.problem, label=subject.label, steps=subject.steps, prove=prove)
     if out is None:
         return Certification(certificate)
     path = Path(out) / "certificate.json"
-    write_json(
-        path,
-        {"kind": KIND, "version": VERSION, "certificates": [certificate.model_dump(mode="json")]},
-        replace=True,
-    )
+    document = CertificateFile(certificates=[certificate])
+    write_text(path, document.model_dump_json(indent=1) + "\n", replace=True)
     return Certification(certificate, path)

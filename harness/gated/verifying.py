@@ -4,21 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
-
 from gateclock.certificates.gated.checker.claims import Claim, check
-from gateclock.certificates.gated.records import GateCertificate
+from gateclock.certificates.gated.clock.records import ClockProof
+from gateclock.certificates.gated.records import Box, CertificateFile, GateCertificate, Inputs
 from gateclock.files import read_json, validated
 from gateclock.models.errors import InputError
+from gateclock.models.gated.endpoint import PAPER
 from gateclock.terminal import Printable, inert, table
 
 _REPORT = "gateclock.check-report"
 _VERSIONS = {"gateclock.gate-certificate": 1, _REPORT: 1}
-RERUN = "the prover, run again"
-
-
-class _Certificates(BaseModel):
-    certificates: list[GateCertificate]
 
 
 @dataclass(frozen=True)
@@ -79,31 +74,39 @@ def verify(path: Path | str) -> Verification:
     """Recheck every certificate in a file written by `certify`, `check` or `pytest -m equivalence`."""
     path = Path(path)
     document = read_json(path, _VERSIONS)
-    certificates = validated(_Certificates, document, path).certificates
-    not_rechecked = []
-    if document["kind"] == _REPORT:
-        not_rechecked.append(
-            "the report's own verdict, property results and symbolic identities; run `gateclock check` for those"
-        )
-    elif extra := document.keys() - {"kind", "version", "certificates"}:
-        raise InputError(f"{path} has the key {min(extra)!r}, which is no part of a certificate")
-    if any(certificate.fixed_point not in (None, "zero-risk") for certificate in certificates):
-        not_rechecked.append(
-            "that the run approaches the fixed point in the box, which no certificate claims"
-        )
-    return Verification(path, [_recheck(certificate) for certificate in certificates], not_rechecked)
+    is_report = document["kind"] == _REPORT
+    if is_report:
+        document = {"certificates": document.get("certificates")}
+    certificates = validated(CertificateFile, document, path).certificates
+    left_out = {
+        "the report's verdict, property results and identities; `gateclock check` reruns those": is_report,
+        "that the run approaches the fixed point in a box, which no certificate claims": any(
+            isinstance(certificate.fixed_point, Box) for certificate in certificates
+        ),
+    }
+    rechecked = [_recheck(certificate) for certificate in certificates]
+    return Verification(path, rechecked, [text for text, applies in left_out.items() if applies])
 
 
 def _recheck(certificate: GateCertificate) -> Rechecked:
     intact = certificate.inputs.sha256() == certificate.inputs_sha256
     claims = [*check(certificate), Claim("inputs_sha256", "is the hash of the inputs", "SHA-256", intact)]
     if certificate.clock is not None:
-        from gateclock.certificates.gated.clock.proving import recheck_clock
-
-        try:
-            wrong = recheck_clock(certificate.inputs.problem(), certificate.clock)
-        except InputError as error:
-            wrong = [f"inputs ({error})"]
-        statement = f"not confirmed: {', '.join(wrong)}" if wrong else certificate.clock.summary()
-        claims.append(Claim("clock", statement, RERUN, not wrong))
+        claims.append(_rerun(certificate.inputs, certificate.clock))
     return Rechecked(certificate.label, certificate.verdict, claims)
+
+
+def _rerun(inputs: Inputs, clock: ClockProof) -> Claim:
+    from gateclock.certificates.gated.clock.proving import recheck_clock
+
+    try:
+        wrong = recheck_clock(inputs.problem(), clock)
+    except InputError as error:
+        wrong = [f"its inputs ({error})"]
+    # The stored reason is free text, which the rerun does not confirm.
+    statement = clock.model_copy(update={"reason": ""}).summary().removesuffix(": ")
+    if clock.thresholds != PAPER:
+        statement += f"; under {clock.thresholds}, which are not the paper's"
+    if wrong:
+        statement += f"; not confirmed: {', '.join(wrong)}"
+    return Claim("clock", statement, "the prover, run again", not wrong)

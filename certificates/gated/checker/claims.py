@@ -9,8 +9,8 @@ from gateclock.certificates.gated.checker.inertia import least_eigenvalue_sign
 from gateclock.certificates.gated.checker.landscape import Model, Site, exact
 from gateclock.certificates.gated.records import Box, GateCertificate
 
-EXACT = "exact rational arithmetic"
-BOUNDED = "rational arithmetic, exp bounded by its series"
+EXACT = "exact rationals"
+BOUNDED = "rationals, with a bounded exp"
 LOGIC = "consistency"
 
 
@@ -41,7 +41,7 @@ def check(certificate: GateCertificate) -> Iterator[Claim]:
     model = Model(c.inputs)
     if c.inputs.theta is not None:
         yield Claim(
-            "inputs", "y_train is Phi theta, rounded", EXACT, _is_rounded_product(model, c.inputs.theta)
+            "inputs", "y_train is Phi theta, rounded", EXACT, model.y_train_is_rounded(c.inputs.theta)
         )
     fixed, start = _fixed_point(model, c), model.start()
     method = EXACT if c.fixed_point == "zero-risk" else BOUNDED
@@ -114,15 +114,3 @@ def _is_largest_step(eta: float, fixed: Site | None, start: Site) -> bool:
         return True
     longer = Fraction(following) * (1 + Fraction(1, 10**20))
     return _is(fixed, Fraction(3, 2) / longer, {-1}) or _is(start, 2 / longer, {-1, 0})
-
-
-def _is_rounded_product(model: Model, theta: list[float]) -> bool:
-    """To twice what a Problem allows, since that compares y_train with a rounded product."""
-    sizes = (
-        math.fsum(abs(a * b) / 2**13 for a, b in zip(row, theta, strict=True))
-        for row in model.inputs.phi_train
-    )
-    return all(
-        abs(Fraction(stored) - y) <= model.k * size * 2.0**-38 + 2.0**-1000
-        for stored, y, size in zip(model.inputs.y_train, model.y, sizes, strict=True)
-    )

@@ -13,7 +13,7 @@ def least_eigenvalue_sign(matrix: Matrix) -> int | None:
     """1, 0 or -1; None for a large matrix that is singular to a hundred digits."""
     excess = max(abs(entry) for row in matrix for entry in row).bit_length() - 2 * _HALF_BITS
     scaled = [[entry >> excess if excess > 0 else entry << -excess for entry in row] for row in matrix]
-    # The shift moves an entry by less than 1, and the factorisation by at most twice a diagonal factor, which is
+    # Scaling moves an entry by less than 1, and factoring by at most twice a diagonal entry of L, which is
     # below 2**(_HALF_BITS + 1). So together they move an eigenvalue by less than this.
     slack = len(matrix) << _HALF_BITS + 3
     if _has_cholesky(scaled, -slack):

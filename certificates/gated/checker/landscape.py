@@ -39,6 +39,14 @@ class Model:
         """Phi' vector / n."""
         return _times(self.columns, vector, self.denominator * self.n)
 
+    def y_train_is_rounded(self, theta: list[float]) -> bool:
+        """Whether y_train is Phi theta, to the rounding of two float64 products of K terms."""
+        sizes = _times([list(map(abs, row)) for row in self.rows], exact(map(abs, theta)), self.denominator)
+        return all(
+            abs(stored - y) <= self.k * size / 2**51 + Fraction(1, 2**1000)
+            for stored, y, size in zip(exact(self.inputs.y_train), self.y, sizes, strict=True)
+        )
+
     def steepness(self, q: Vector, memory: Vector) -> Fraction:
         """The bound L of docs/certificates.md, on how fast the Hessian and the gradient change near here."""
         trace = Fraction(sum(self.gram[j][j] for j in range(self.k)), self.denominator**2 * self.n)
