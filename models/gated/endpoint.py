@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from fractions import Fraction
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
@@ -194,8 +194,8 @@ def read_tally(tally: "Tally", levels: "Levels", last_step: int, thresholds: Thr
     if t90 is not None:
         d, tail, least_progress = t90 - memory.time, last_step - t90, -late.worst
         w = (t90 - early.time) / d
-        # The share as written in decimal, so that a tenth of 30 steps is 3.
-        least_tail = max(thresholds.min_tail, math.ceil(Fraction(str(thresholds.tail_share)) * t90))
+        top, bottom = Decimal(str(thresholds.tail_share)).as_integer_ratio()  # so a tenth of 30 is 3
+        least_tail = max(thresholds.min_tail, -(-t90 * top // bottom))
     least_delay = None if t_mem is None else max(thresholds.min_delay, t_mem)
     measured = (
         (last_step + 1 if nonfinite is None else nonfinite, last_step + 1),
@@ -203,7 +203,7 @@ def read_tally(tally: "Tally", levels: "Levels", last_step: int, thresholds: Thr
         (memory.worst if remembers else None, levels[1]),
         (late.longest if remembers else None, thresholds.window),
         (tail, least_tail),
-        (least_progress, thresholds.progress[2]),
+        (least_progress, levels[5]),
         (d, least_delay),
         (w, thresholds.max_width),
     )

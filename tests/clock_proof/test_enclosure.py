@@ -43,7 +43,7 @@ def problems(draw):
         phi_heldout=phi[n:],
         y_heldout=y[n:],
         theta=theta if in_span else None,
-        p=pick(1, 2, 3, 7),
+        p=pick(1, 2, 3, 7, 512),
         beta=beta,
         mu=pick(1.0, 0.3, 5.0),
         eta=pick(0.02, 0.003, 0.1, 0.7),
@@ -58,7 +58,7 @@ def problems(draw):
     )
 
 
-def assert_enclosed(problem, steps, *, modes=None, start=None, every=20):
+def assert_enclosed(problem, steps, *, modes=None, start=None, every=20, blur_limit=BLUR_LIMIT):
     """Check the risks at each step, and the state and sharpness at some. Returns how many were followed."""
     modes, exact = modes or diagonalise(problem), Exact(problem)
     heldout = risks.compress_heldout(problem, modes.rule_basis)
@@ -67,7 +67,7 @@ def assert_enclosed(problem, steps, *, modes=None, start=None, every=20):
     q, m, z, radius = modes.q.copy(), modes.m.copy(), modes.z, modes.radius
     scratch = np.empty((every, len(q))), np.empty((stepping.LEDGER_ROWS, every))
     run, t = exact.run(steps, start), 0
-    for block in follow(modes, heldout, steps, BLUR_LIMIT):
+    for block in follow(modes, heldout, steps, blur_limit):
         for *bounds, low, high in zip(*np.vstack(block[1:4]).tolist(), strict=True):
             point = next(run)
             assert bounds[0] <= point.train <= bounds[1], t
@@ -95,10 +95,16 @@ def test_exact_runs_stay_inside_the_radius(problem):
 
 
 @settings(max_examples=150)
-@given(problems(), st.integers(0, 2**32), st.sampled_from(["q", "m", "z", "qmz"]))
-def test_every_start_in_a_wide_ball_stays_inside(problem, seed, moved):
-    """The radius here dwarfs rounding, so this tests the stretch and the Hessian's error alone."""
-    random, size = np.random.default_rng(seed), 1e-8
+@given(
+    problems(),
+    st.integers(0, 2**32),
+    st.sampled_from(["q", "m", "z", "qmz"]),
+    st.sampled_from([1e-8, 1e-4, 0.05]),
+)
+def test_every_start_in_a_wide_ball_stays_inside(problem, seed, moved, size):
+    """The radius dwarfs rounding, which tests the stretch. The larger ones dwarf the eigenvalue search's
+    tolerance too, which tests the blur, with no limit on it as in a recheck."""
+    random = np.random.default_rng(seed)
     parts = [
         random.standard_normal(count) * (name in moved)
         for name, count in zip("qmz", (problem.k, problem.n, 1), strict=True)
@@ -108,7 +114,7 @@ def test_every_start_in_a_wide_ball_stays_inside(problem, seed, moved):
     modes = diagonalise(problem)
     # The last term covers the rounding of the moved start.
     modes = modes._replace(radius=modes.radius + size + 1e-15 * (20 + abs(start.z)))
-    assert_enclosed(problem, 40, modes=modes, start=start, every=4)
+    assert_enclosed(problem, 40, modes=modes, start=start, every=4, blur_limit=np.inf)
 
 
 @settings(max_examples=100)

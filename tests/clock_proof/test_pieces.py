@@ -11,8 +11,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from clock_proof.exact_run import matrix, polar, precise
-from gateclock.certificates.gated.clock import bounds, curvature, matrices, sigmoid
+from gateclock.certificates.gated.clock import bounds, curvature, matrices, sigmoid, stepping
 from gateclock.certificates.gated.clock.bounds import TINY, UNIT, Bound
+from gateclock.models.gated.endpoint_tally import observe_rows
 
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
 reals = st.floats(-1e150, 1e150)
@@ -45,6 +46,11 @@ def test_the_rules_hold_at_the_corners(x, x_error, x_sign, y, y_error, y_sign):
         assert abs(Fraction(value) - exact) <= bound.error
     low, high = bounds.outward(x, x_error)
     assert low <= exact_x <= high
+
+
+@pytest.mark.parametrize("compiled", [stepping.advance, observe_rows])
+def test_the_compiler_may_not_reorder_or_assume_away_nan(compiled):
+    assert not compiled.targetoptions.get("fastmath")
 
 
 def test_the_two_parts_of_ln_2():

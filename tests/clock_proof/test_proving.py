@@ -62,6 +62,7 @@ def test_the_development_point_has_times_but_no_category():
     assert times(proof) == single(23, 10089, 12682, 12985)
     assert (proof.verdict, proof.category, proof.first_unstable) == ("undecided", None, (17161, 17161))
     assert 17161 < proof.gave_out_at < 18000
+    assert proof.summary().startswith("partly proved")
     assert f"gave out at step {proof.gave_out_at:,}" in proof.summary()
     assert "first passes 2 at step 17,161" in proof.sharpness_summary()
     assert prove_clock(DEV, 17160).absent == ("first_unstable",)
@@ -139,6 +140,26 @@ def test_a_threshold_inside_the_radius_never_gives_a_wrong_integer():
         assert times(proof)[1:] == single(*(t + late for t, _ in later))
 
 
+@pytest.mark.parametrize("gap", [3e-6, 4e-6, 5e-6, 6e-6])
+def test_a_relapse_within_one_rounding_of_progress_leaves_the_category_open(gap):
+    """The rule passes its held-out label, so progress falls back a little from 1. Its bounds are finer
+    than the doubles there, and only the moved level keeps the rounding of progress from deciding."""
+    problem = replace(NAMED["p1"], z0=4.0, lambda_z=0.0, eta=0.25).problem(tasks.scalar())
+    problem = replace(problem, y_heldout=problem.y_heldout * (1 - gap))
+    with precise():
+        first, *_, last = Exact(problem).run(80)
+        tie = float(1 - last.heldout / first.heldout)
+    loose = Thresholds(window=2, memorization=2, min_delay=0, min_tail=0, max_width=1)
+    for level, category in ((tie - 3e-12, "genuine"), (tie, None), (tie + 3e-12, "test-relapse")):
+        assert prove_clock(problem, 80, replace(loose, progress=(0.1, 0.5, level))).category == category
+
+
+def test_the_least_level_of_progress_is_not_met_at_t_mem():
+    problem, thresholds = QUICK.problem(tasks.scalar()), replace(SHORT, progress=(5e-324,) * 3)
+    proof = prove_clock(problem, 200, thresholds)
+    assert times(proof) == single(*times(endpoint_of(problem, reduced(problem, 200), thresholds)))
+
+
 def test_a_step_size_on_the_edge_is_not_called_stable_or_unstable():
     # With the gate shut for good, the sharpness is mu + lambda_m less about 1e-14.
     problem = replace(NAMED["p1"], lambda_m=0.25, lambda_z=0.0, eta=1.6).problem(tasks.scalar())
@@ -154,6 +175,7 @@ def test_divergence_and_overflow_are_undecided(change):
     proof = prove_clock(replace(QUICK, **change).problem(tasks.dense(6, 2, 0)), 1000)
     assert (proof.verdict, proof.category, proof.absent, times(proof)) == ("undecided", None, (), [None] * 4)
     assert f"gave out at step {proof.gave_out_at}" in proof.reason
+    assert proof.summary().startswith("no time proved")
     assert ClockProof.model_validate_json(proof.model_dump_json()) == proof
 
 
@@ -213,8 +235,7 @@ def test_a_false_claim_is_caught(field, value, caught):
 def test_a_weaker_claim_is_supported_and_a_stronger_is_not():
     proof = prove_clock(DEV, 20_000)
     weaker = proof.model_copy(update={"t90": (12_000, 13_000), "t10": None, "sharpness": None})
-    assert proof.supports(proof)
-    assert proof.supports(weaker)
+    assert proof.unsupported(proof) == proof.unsupported(weaker) == []
     assert weaker.unsupported(proof) == ["t10", "t90", "sharpness"]
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gateclock.certificates.gated.clock.bounds import down, up
+from gateclock.certificates.gated.clock.bounds import TINY, down, up
 from gateclock.certificates.gated.clock.records import TIMES, Steps, Time
 from gateclock.certificates.gated.clock.risks import Envelope
 from gateclock.models.arrays import Array
@@ -49,7 +49,8 @@ class Reader:
         window, memorised, low, early, half, late = thresholds.levels(y_power[0], reference[0])
         self._strict = _Side((window, down(memorised), low, up(early), up(half), up(late)))
         window, memorised, high, *progress = thresholds.levels(y_power[1], reference[1])
-        early, half, late = (max(down(level), level / 2) for level in progress)
+        # They stay above 0, which t_mem itself would meet. Any progress at all is computed as far more.
+        early, half, late = (max(down(level), TINY) for level in progress)
         self._lenient = _Side((window, up(memorised), high, early, half, late))
 
     def observe(self, first: int, train: Envelope, heldout: Envelope) -> None:
@@ -59,14 +60,14 @@ class Reader:
     def read(self, last: int, *, whole: bool) -> Reading:
         """What holds of every run inside the envelopes through step `last`; `whole` if that ends the run."""
         lowest_e_mem = self._strict.tally[MEMORY]["e_mem"]
-        early, late = (self._endpoint(side, side, last) for side in (self._lenient, self._strict))
+        lenient, strict = (self._endpoint(side, side, last) for side in (self._lenient, self._strict))
         # Progress is comparable between the sides only from one t_mem, and where it is defined on both.
-        same_start = early.t_mem == late.t_mem
-        comparable = same_start and (early.t_mem is None or lowest_e_mem > self._highest_reference)
+        same_start = lenient.t_mem == strict.t_mem
+        comparable = same_start and (lenient.t_mem is None or lowest_e_mem > self._highest_reference)
         found: dict[Time, Steps] = {}
         absent: list[Time] = []
         for time in TIMES if comparable else TIMES[:1]:
-            low, high = getattr(early, time), getattr(late, time)
+            low, high = getattr(lenient, time), getattr(strict, time)
             if high is not None:
                 found[time] = low, high
             elif low is None and whole:
@@ -78,6 +79,7 @@ class Reader:
         # Two values of T90 less than a window apart see the same relapses.
         low, high = found.get("t90", (0, 0))
         narrow = high - low < self._thresholds.window
+        # A train relapse is the one verdict after t_mem that needs no progress.
         decided = (comparable and narrow) or (same_start and kindest == "train-relapse")
         return Reading(found, tuple(absent), kindest if whole and decided and kindest == harshest else None)
 

@@ -62,7 +62,9 @@ class ClockProof(BaseModel):
         times = ", ".join(f"{_LABELS[time]} {self.describe(time)}" for time in TIMES)
         why = f" ({self.reason})" if self.reason else ""
         scope = f"{self.steps:,} steps" + ("" if self.thresholds == PAPER else " with its own thresholds")
-        return f"proved over {scope}: {times}; category {self.category or 'undecided'}{why}"
+        settled = any(map(self._settles, TIMES))
+        extent = "proved" if self.earned == "proved" else "partly proved" if settled else "no time proved"
+        return f"{extent} over {scope}: {times}; category {self.category or 'undecided'}{why}"
 
     def sharpness_summary(self) -> str:
         """The largest sharpness along the path, and when the step first became too long for it."""
@@ -93,15 +95,13 @@ class ClockProof(BaseModel):
         }
         return [name for name, held in holds.items() if not held]
 
-    def supports(self, claimed: "ClockProof") -> bool:
-        """Whether this proof implies every claim of another proof of the same problem."""
-        return not self.unsupported(claimed)
-
     @property
     def earned(self) -> Literal["proved", "undecided"]:
         """The verdict that the claims amount to: proved when the category and all four times are settled."""
-        settled = all(getattr(self, time) is not None or time in self.absent for time in TIMES)
-        return "proved" if settled and self.category is not None else "undecided"
+        return "proved" if all(map(self._settles, TIMES)) and self.category is not None else "undecided"
+
+    def _settles(self, time: Time) -> bool:
+        return getattr(self, time) is not None or time in self.absent
 
 
 def _within(proved: tuple[float, float] | None, claimed: tuple[float, float] | None) -> bool:
