@@ -40,7 +40,7 @@ def aligned_zeros(*shape: int) -> Array:
 class LanesType(types.Type):
     def __init__(self, count: int) -> None:
         self.count = count
-        super().__init__(name=f"Lanes({count})")
+        super().__init__(name=f"Lanes({count})")  # type: ignore[no-untyped-call]
 
 
 @register_model(LanesType)
@@ -200,10 +200,11 @@ def swap_flushing(builder: Any, bits: Any) -> Any:
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return bits
     slot = cgutils.alloca_once(builder, _INT)
-    _call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), slot)
+    pointer = builder.bitcast(slot, cgutils.voidptr_t)
+    _call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), pointer)
     before = builder.load(slot)
     builder.store(builder.or_(builder.and_(before, _INT(~FLUSH_SUBNORMALS)), builder.trunc(bits, _INT)), slot)
-    _call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), slot)
+    _call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), pointer)
     return builder.zext(builder.and_(before, _INT(FLUSH_SUBNORMALS)), bits.type)
 
 

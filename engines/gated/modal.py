@@ -78,6 +78,6 @@ def pack(basis: Basis, shape: Shape, cells: Sequence[tuple[Problem | Run, Array,
         keep_z = 1.0 if cell.gate == "frozen" else 1 - eta * cell.lambda_z
         rate_z = eta * cell.p * cell.beta if cell.gate == "learned" else 0.0
         keep_q, keep_m = 1 - eta * cell.lambda_q, 1 - eta * cell.lambda_m
-        scalars[: layout.G, index] = z, cell.beta, keep_q, keep_m, keep_z, eta, eta * cell.mu, rate_z
+        scalars[: layout.G, index] = z, cell.beta, keep_q, keep_m, keep_z, -eta, -eta * cell.mu, -rate_z
     history = aligned_zeros(modes, max(len(cells), STRIP))
     return Cells(task, basis.scorer, state, scalars, history, cells[0][0].p)

@@ -43,7 +43,8 @@ def decompose(problem: Problem) -> tuple[Basis, Array]:
     vectors[:rank_bound, 0] = sigma
     vectors[:rank_bound, 1 : len(columns)] = u.T @ triangle[:rank_bound, k:]
     vectors[rank_bound:rows, 1 : len(columns)] = triangle[rank_bound:rows, k:]
-    return Basis(*vectors.T, to_rules, _scorer(problem, to_rules)), to_examples[:, :rows]
+    sigma, target, memory = vectors.T
+    return Basis(sigma, target, memory, to_rules, _scorer(problem, to_rules)), to_examples[:, :rows]
 
 
 def _scorer(problem: Problem, to_rules: Array) -> Array:

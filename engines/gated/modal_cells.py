@@ -26,17 +26,23 @@ def step_nanoseconds(modes: int) -> float:
 def tally_cells(basis: Basis, runs: Sequence[Run], levels: Levels) -> Tally:
     """The tally of each run, which has the bits of `modal`'s. The runs share their task, p and steps."""
     wide, cost = side_by_side(basis), step_nanoseconds(len(basis.sigma))
-    tallies: list[Tally] = []
-    while left := len(runs) - len(tallies):
+    tallies, done = new_tallies(len(runs) + WIDEST), 0
+    while (left := len(runs) - done) > 0:
         # Spare lanes repeat the last run, unless so few runs are left that it is quicker to go one by one.
         shape = wide if left * (cost + _ALONE_NANOSECONDS) > len(wide.cells) * cost else alone(basis)
         size = len(shape.cells)
-        group = [runs[len(tallies) + min(index, left - 1)] for index in range(size)]
+        group = [runs[done + min(index, left - 1)] for index in range(size)]
         cells = pack(basis, shape, [(run, np.full(len(basis.to_rules), run.q0), run.z0) for run in group])
-        found = new_tallies(size)
-        _run(cells, shape, aligned_zeros(3, ROWS * size + STRIP), group[0].steps, levels, found)
-        tallies.extend(found[:left])
-    return np.array(tallies)
+        _run(
+            cells,
+            shape,
+            aligned_zeros(3, ROWS * size + STRIP),
+            group[0].steps,
+            levels,
+            tallies[done : done + size],
+        )
+        done += size
+    return tallies[: len(runs)]
 
 
 def side_by_side(basis: Basis) -> Shape:

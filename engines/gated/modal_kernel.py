@@ -37,6 +37,7 @@ PARTS = 4
 STRIP = 16  # states scored at once: two rows of misses for these fill eight 256-bit registers
 SIGMA, TARGET = range(2)
 RULE, MEMORY = range(2)
+# KEEP is 1 - eta lambda; RATE is -eta times 1, mu or p beta. G and STEP_Z pass from gate to update.
 Z, BETA, KEEP_Q, KEEP_M, KEEP_Z, RATE_Q, RATE_M, RATE_Z, G, STEP_Z = SCALARS = range(10)
 TRAIN, HELDOUT, GATE = range(3)
 _ONE, _PARTS, _STRIP = width(1), width(PARTS), width(STRIP)
@@ -91,7 +92,7 @@ def _open_gates(cells: Cells, shape: Shape) -> None:
             g = g * s
         rate_z = load(scalars, RATE_Z * size + cell, lanes)
         store(scalars, G * size + cell, g)
-        store(scalars, STEP_Z * size + cell, fma(rate_z, s, -rate_z) * g)
+        store(scalars, STEP_Z * size + cell, (1.0 - s) * rate_z * g)
 
 
 @kernel(inline="always")
@@ -104,7 +105,7 @@ def _update(cells: Cells, shape: Shape, kept: int, stride: int, curves: Array, a
             load(scalars, KEEP_Q * size + cell, lanes),
             load(scalars, KEEP_M * size + cell, lanes),
         )
-        step_q, step_m = -(load(scalars, RATE_Q * size + cell, lanes) * g), fma(rate_m, g, -rate_m)
+        step_q, step_m = load(scalars, RATE_Q * size + cell, lanes) * g, fma(-rate_m, g, rate_m)
         step_z = load(scalars, STEP_Z * size + cell, lanes)
         decayed_z = load(scalars, KEEP_Z * size + cell, lanes) * load(scalars, Z * size + cell, lanes)
         # A sum starts from -0, which the compiler may drop: adding +0 would change a -0.

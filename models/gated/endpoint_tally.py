@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gateclock.models.arrays import Array
 from gateclock.models.jit import kernel
-from gateclock.models.lanes import Lanes, Width, at_least, at_most, count, fma, full, lane, load
+from gateclock.models.lanes import Lanes, Width, at_least, at_most, count, full, lane, load
 
 Tally = NDArray[np.void]
 Steps = NDArray[np.int64]
@@ -77,7 +77,7 @@ def _extremes(risks: Array, start: int, rows: int, size: int, lanes: Width) -> t
     low, high, nothing = full(math.inf, lanes), full(-math.inf, lanes), full(0.0, lanes)
     for row in range(rows):
         risk = load(risks, row * size + start, lanes)
-        low, high, nothing = at_most(low, risk), at_least(high, risk), fma(risk, 0.0, nothing)
+        low, high, nothing = at_most(low, risk), at_least(high, risk), nothing + (risk - risk)
     return low, high + nothing
 
 

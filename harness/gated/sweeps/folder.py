@@ -3,8 +3,9 @@
 import hashlib
 import shutil
 from collections.abc import Callable
+from io import BufferedReader
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -73,7 +74,7 @@ class Folder:
 
 def _sha256(path: Path) -> str:
     with reading(path, _MOST_BYTES) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
 
 
 def _write(

@@ -25,6 +25,7 @@ from gateclock.pages import write_picture
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_NUMBERS: dict[Any, Any] = {int: pl.Int64, float: pl.Float64}
 _THREAD_SECONDS = 3.0  # threads start at once, but Ctrl-C must wait for their batch; processes it can kill
 
 
@@ -113,13 +114,7 @@ def sweep_keys(
     grid = make_grid(run, vary, overrides)
     # These two meet a bad .npz and a bad address, before the folder is claimed.
     threads, workers = _longest_batch_seconds(grid) < _THREAD_SECONDS, pool.worker_count(scheduler)
-    keys = {
-        key: {
-            int: pl.Int64,
-            float: pl.Float64,
-        }.get(KEYS[key], pl.String)
-        for key in grid.axes
-    }  # type: ignore[call-overload]
+    keys = {key: _NUMBERS.get(KEYS[key], pl.String) for key in grid.axes}
     path = None if out is None else Path(out)
     with locked(path) if path else nullcontext():
         folder = Folder(path, grid) if path else None

@@ -1,0 +1,38 @@
+"""The cache of compiled kernels."""
+
+import os
+
+USER = """
+from gateclock.models.jit import kernel
+from toy.helper import helper
+
+@kernel
+def outer():
+    return helper()
+"""
+HELPER = "from gateclock.models.jit import kernel\n\n@kernel\ndef helper():\n    return {}\n"
+CALL = "from toy.user import outer; print(outer(), sum(outer.stats.cache_hits.values()))"
+
+
+def write_package(folder, answer):
+    (folder / "toy").mkdir(exist_ok=True)
+    for name, text in {"__init__": "", "user": USER}.items():
+        if not (folder / f"toy/{name}.py").exists():
+            (folder / f"toy/{name}.py").write_text(text)
+    (folder / "toy/helper.py").write_text(HELPER.format(answer))
+
+
+def test_the_cache_is_used_until_a_helper_in_another_file_changes(tmp_path, python):
+    write_package(tmp_path, 1)
+    assert [python("-c", CALL).out for _ in range(2)] == ["1 0\n", "1 1\n"]
+    write_package(tmp_path, 22)
+    assert python("-c", CALL).out == "22 0\n"
+
+
+def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path, python):
+    write_package(tmp_path, 1)
+    blocked = tmp_path / "toy/__pycache__"
+    blocked.touch()  # a file where each folder would go stops root too
+    places = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
+    assert python("-c", CALL, env=os.environ | places).out == "1 0\n"
+    assert not list(tmp_path.rglob("*.nbi"))
