@@ -26,7 +26,7 @@ def predict(
 
     With --out, plots both risks, the gate and the events in prediction.png. Exits 0 whatever it finds.
     """
-    # Importing numba makes long-lived objects; scanning them, then and at exit, took a third of the time.
+    # Importing numba makes long-lived objects; scanning them, then and at exit, costs a third of a run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     from gateclock.gated.predicting import predict

@@ -158,11 +158,8 @@ def _observe(trainer: Trainer, subject: Subject, progress: bool) -> tuple[Follow
 
 def _train(trainer: Trainer, subject: Subject, size: int, progress: bool) -> tuple[Follower, list[str]]:
     _, problem, steps = subject
-    follower, notes, y_power = (
-        Follower(problem, steps),
-        [],
-        float(problem.y_train @ problem.y_train) / problem.n,
-    )
+    follower, y_power = Follower(problem, steps), float(problem.y_train @ problem.y_train) / problem.n
+    notes: list[str] = []
     done, last = 0, math.nan
     with terminal.progress(f"training with {trainer.name}", steps, shown=progress) as advance:
         for reached, (trace,) in trainer.chunks([problem], steps, size):

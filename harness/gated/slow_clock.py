@@ -58,6 +58,7 @@ def approximate_clock(
 ) -> ApproximateClock:
     if reason := _obstacle(problem, exact):
         return ApproximateClock(not_applicable=reason)
+    assert problem.theta is not None  # that is one of the obstacles
     phi, phi_h, y_h = problem.phi_train[:, 0], problem.phi_heldout[:, 0], problem.y_heldout
     rates = problem.beta, problem.mu, problem.lambda_q, problem.lambda_m, problem.lambda_z
     mode = Mode(float(phi @ phi) / problem.n, float(problem.theta[0]), problem.p, *rates, sign)
@@ -67,7 +68,8 @@ def approximate_clock(
         found = np.full(len(TIMES), np.inf)
         start = float(problem.start.q[0]), problem.start.z
         _cross(mode, *start, risk, problem.eta / per_step, steps * per_step, PAPER.progress, found)
-        return found / per_step
+        found /= per_step
+        return found
 
     coarse = crossings(1)
     if np.isinf(coarse).all() and exact.t10 is None:
