@@ -44,7 +44,7 @@ def _target(seed: int) -> "Figure":
 def _u_shape(curves: Curves, findings: dict[str, Finding]) -> "Figure":
     figure = new_figure()
     left, right = figure.subplots(1, 2)
-    shown = ("main", "main", _OURS), ("control", "control, c = 0", _GREY), (EXCESS, EXCESS, _THIRD)
+    shown = ("control", "control, c = 0", _GREY), (EXCESS, EXCESS, _THIRD), ("main", "main", _OURS)
     for name, label, colour in shown:
         _draw_offset(left, curves[name]["offset"], findings[name], label, colour)
     _offset_axes(left)

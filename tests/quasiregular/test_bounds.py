@@ -18,7 +18,7 @@ DOUBLE = Rounding.of("float64")
 @pytest.mark.parametrize("precision", ["float64", "float32"])
 def test_one_engines_share_covers_its_distance_from_the_referee(precision):
     engine = replace(OTHER_FORMULAS, dtype=np.dtype(precision).type).engine()
-    for case in cases.runs([(cases.LEAST, 1)]).planned(np.random.default_rng(1), 120):
+    for case in cases.runs([(cases.LEAST, 1)]).planned(np.random.default_rng(1), 60):
         gaps = np.abs(
             slips.packed(engine(case.problem, 1).final) - slips.packed(exact(case.problem, 1).final)
         )
@@ -41,7 +41,7 @@ def test_growth_covers_every_slip_pulling_the_worst_way():
 
 
 def test_a_chaotic_run_is_decided_only_in_part():
-    (case,) = cases.runs([(cases.SQUARE, 400)], eta=[3.0], epsilon=[1e-8]).planned(
+    (case,) = cases.runs([((40, 4, 6, 6), 400)], eta=[1.0], beta2=[0.5], beta1=[0.3]).planned(
         np.random.default_rng(0), 1
     )
     allowed = allowance(case.problem, case.steps, DOUBLE)

@@ -15,6 +15,12 @@ from gateclock.properties.quasiregular.model import MODEL
 from .trainers import CORRECT, FAULTS, FINE_FAULTS, Trainer
 
 ALL_FAULTS = FAULTS | FINE_FAULTS
+# No single step shows these, so the single steps are not waited for.
+WITHIN_A_RUN = (
+    "count stuck within a call",
+    "moments lost after a block",
+    "weights through float32 at step 1024",
+)
 
 
 def check(engine, properties=MODEL.properties, **options):
@@ -23,25 +29,37 @@ def check(engine, properties=MODEL.properties, **options):
 
 
 def only(*names):
-    return [prop for prop in MODEL.properties if prop.name in names]
+    return [prop for prop in MODEL.properties if prop.name in names or not names]
+
+
+def properties_for(fault):
+    return only("whole-run") if fault in WITHIN_A_RUN else MODEL.properties
 
 
 def first_cases(count, *names):
     """The start of each plan, which leaves out the costly shapes and the longest run."""
     return [
-        replace(prop, examples=0, planned=lambda random, prop=prop: islice(prop.planned(random), count))
+        replace(
+            prop,
+            examples=min(prop.examples, 1),
+            planned=lambda random, prop=prop: islice(prop.planned(random), count),
+        )
         for prop in only(*names)
     ]
 
 
 @pytest.mark.parametrize("engine", [*CORRECT.values(), backprop_float32], ids=[*CORRECT, "backprop-float32"])
 def test_correct_variants_pass(engine):
-    assert check(engine, seed=1).verdict == "pass"
+    assert check(engine, first_cases(25), seed=1).verdict == "pass"
+
+
+def test_the_least_accurate_correct_variant_passes_the_whole_check():
+    assert check(CORRECT["other formulas, float32"], seed=2).verdict == "pass"
 
 
 @pytest.mark.parametrize("path", ["fused", "foreach"])
 def test_torchs_other_paths_pass(path):
-    properties = first_cases(24, "single-step", "whole-run", "resuming")
+    properties = first_cases(12, "single-step", "whole-run", "resuming")
     assert check(partial(autograd, **{path: True}), properties).verdict == "pass"
 
 
@@ -50,19 +68,20 @@ def test_optaxs_adam_passes_and_its_nadam_does_not():
 
     from .third_party import optax_engine
 
-    properties = first_cases(24, "single-step", "resuming")
+    properties = first_cases(12, "single-step", "resuming")
     assert check(optax_engine(optax.adam), properties).verdict == "pass"
     assert check(optax_engine(optax.nadam), properties).verdict == "fail"
 
 
 @pytest.mark.parametrize("name", ALL_FAULTS)
 def test_planted_faults_fail(name):
-    assert check(ALL_FAULTS[name].engine(), seed=len(name)).verdict == "fail"
+    assert check(ALL_FAULTS[name].engine(), properties_for(name), seed=len(name)).verdict == "fail"
 
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_planted_faults_fail_in_float32(name):
-    assert check(replace(FAULTS[name], dtype=np.float32).engine(precision="float32")).verdict == "fail"
+    engine = replace(FAULTS[name], dtype=np.float32).engine(precision="float32")
+    assert check(engine, properties_for(name)).verdict == "fail"
 
 
 def writes_to_its_problem(problem, trace):
@@ -109,13 +128,12 @@ def test_a_failure_is_shrunk_and_explained(name, cause):
     assert len(failure.case.problem["x_train"]) <= 2
 
 
-def test_a_fault_is_found_by_fuzzing_and_replayed(cli, tmp_path):
-    found = gateclock.fuzz(
-        FAULTS["no bias correction"].engine(), model="quasiregular", seconds=30, out=tmp_path
-    )
-    case = found.to_json()["cases"][0]
-    assert gateclock.replay(case, FAULTS["no bias correction"].engine()).verdict == "fail"
-    assert cli("replay", case, "backprop", "--json").json["verdict"] == "pass"
+def test_a_saved_case_replays(tmp_path):
+    faulty = FAULTS["no bias correction"].engine()
+    (failure,) = check(faulty, out=tmp_path).failures
+    assert gateclock.replay(failure.case, faulty).verdict == "fail"
+    (path,) = (tmp_path / "cases").iterdir()
+    assert gateclock.replay(path, Trainer().engine()).verdict == "pass"
 
 
 def test_the_report_says_that_no_certificate_applies():

@@ -68,7 +68,7 @@ def test_a_stored_run_of_format_1_opens(tmp_path):
         (lambda text: text[:200], "not whole JSON"),
         (lambda text: text.replace('"seed":0', '"seed":7'), "has seed = 7, not 0"),
         (lambda text: text.replace('"offset":[', '"offset":[1,'), "5 values of offset, not 4"),
-        (lambda text: text.replace('"offset":[', '"offset":[NaN,'), "finite number"),
+        (lambda text: text.replace('"offset":[', '"offset":[null,'), "offset.0"),
         (lambda text: text.replace('"version":1', '"version":2'), "upgrade gateclock"),
     ],
 )
