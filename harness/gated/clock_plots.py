@@ -1,5 +1,6 @@
 """Pictures of a run: both risks, the gate and the events."""
 
+import math
 import textwrap
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +29,7 @@ def clock_figure(title: str, clock: Endpoint, outline: Outline, observed: Outlin
     figure = new_figure(11, 4.4)
     figure.suptitle(textwrap.fill(inert(title), 110, max_lines=3), parse_math=False)
     whole, close = figure.subplots(1, 2)
-    last = max(int(outline.steps[-1]), 2)
+    last = max(int(outline.steps[-1]), 2) if clock.nonfinite is None else math.ceil(1.1 * clock.nonfinite) + 2
     scale = _scale(outline)
 
     whole.set(xscale="log", yscale="log", xlim=(1, last), xlabel="step", title="The whole run")

@@ -12,7 +12,7 @@ from gateclock.models.gated.endpoint_tally import Steps, new_tallies, observe_bl
 from gateclock.models.gated.problem import Problem
 from gateclock.models.lanes import width
 
-_BINS = 8000  # in geometric progression: the widest is about a pixel, even on a linear axis
+_BINS = 25_000  # in geometric progression: each is under 0.1% of its step, so a sudden transition shows
 
 
 @dataclass(frozen=True, eq=False)
