@@ -119,7 +119,8 @@ def _newton(point: Point) -> tuple[Callable[[Rationals], Rationals], Fraction]:
     def solve(gradient: Rationals) -> Rationals:
         right = gradient / scales
         size = np.abs(right).max() or 1
-        return rationals(vectors @ ((right / size).astype(float) @ vectors / values)) * (size * unit) / scales
+        scaled = rationals(vectors @ ((right / size).astype(float) @ vectors / values))
+        return np.asarray(scaled * (size * unit) / scales)
 
     coupling, data = point.blocks[1], point.data
     trace = coupling.scale * data.rules.trace() * data.unit + coupling.corner

@@ -55,15 +55,16 @@ class Modes:
         left[:, :k] = left[:, :k] @ turn
         self.singular = np.append(singular, [0, 0])[:, None]
         self.y, self.m = (left.T @ columns[:, k:]).T[:, :, None]
-        misses = [
+        misses: list[Any] = [
             _relative(left[:, :k] * singular @ self.rotation - columns[:, :k], singular[0]),
             _relative(left @ self.y - columns[:, k : k + 1], np.linalg.norm(self.y)),
             _relative(left @ self.m - columns[:, k + 1 :], np.linalg.norm(self.m)),
             np.linalg.norm(left.T @ left - np.eye(k + 2)),
             np.linalg.norm(self.rotation @ self.rotation.T - np.eye(k)),
         ]
-        # The products above have at most n + K + 2 terms, and factors of Frobenius norm about sqrt(K + 2).
-        self.error = float(2 * sum(misses) + 8 * (n + k + 2) * (k + 2) * EPS)
+        # Each product above rounds by at most its length times EPS / 2 times its factors' Frobenius norms,
+        # which are about sqrt(K + 2). One has n terms; the other four, K + 2.
+        self.error = float(2 * sum(misses) + (n + 8 * (k + 2)) * (k + 2) * EPS)
         self.in_span = problem.theta is not None
         self.theta = self.of_rules(np.zeros(k) if problem.theta is None else problem.theta)
         if self.in_span:

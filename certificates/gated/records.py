@@ -1,7 +1,7 @@
 """What the gate claims, as it is stored. docs/certificates.md describes each field."""
 
 from decimal import Decimal
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
@@ -82,7 +82,8 @@ class Inputs(_Record):
         return self
 
     def problem(self) -> Problem:
-        return Problem(**dict(self) | {"start": State(**dict(self.start))})
+        fields: dict[str, Any] = dict(self) | {"start": State(**dict(self.start))}
+        return Problem(**fields)
 
     def sha256(self) -> str:
         """Of each field's own hash, taken as a float64 array."""
@@ -164,14 +165,14 @@ class GateCertificate(_Record):
     @property
     def notes(self) -> list[str]:
         """What a reader should not take the certificate to say."""
-        if self.verdict == "not-applicable":
+        if self.fixed_point is None:
             return []
         notes = [LOCAL]
         if self.definite is False:
             notes.append(
                 "The Hessian is only semidefinite: along its flat directions nothing pulls the run back."
             )
-        if self.definite is None and self.fixed_point is not None:
+        if self.definite is None:
             notes.append("The Hessian was not shown to be definite, and may be only semidefinite.")
         if isinstance(self.fixed_point, Box):
             notes.append(

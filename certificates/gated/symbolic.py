@@ -173,9 +173,14 @@ def hessian_mathml() -> str:
     scalar = {d.phi[0]: 1, d.q[0]: theta / gamma, b: sp.sqrt(mu)}
     entries = d.at_zero_risk(d.hessian).xreplace(scalar).applyfunc(_tidy)
     body = sp.mathml(entries, printer="presentation", mat_delim="")
-    return f'<math display="block"><mi>H</mi><mo>=</mo><mrow><mo>[</mo>{body}<mo>]</mo></mrow></math>'
+    # Ruled sides, since a browser stretches brackets only where a mathematics font is installed.
+    table = '<mtable displaystyle="true" style="border: solid; border-width: 0 1.5px; border-radius: 10px">'
+    body = body.replace("<mtable>", table).replace("<mtd>", '<mtd style="padding: 6px 14px">')
+    return f'<math display="block"><mi>H</mi><mo>=</mo>{body}</math>'
 
 
 def _tidy(entry: Any) -> Any:
+    """Factored, and in 1 - gamma as the paper writes it; sympy would turn that into gamma - 1."""
     decay, rest = sp.expand(entry).as_independent(gamma, beta, sp.Symbol("mu", positive=True), as_Add=True)
-    return sp.factor(rest) + decay
+    complement = sp.Symbol("(1\N{MINUS SIGN}\N{GREEK SMALL LETTER GAMMA})")
+    return sp.factor(rest).xreplace({gamma - 1: -complement}) + decay

@@ -38,7 +38,7 @@ class Certification(Printable):
     def proved(self) -> dict[str, Any] | None:
         """Each time as (low, high) or None, and the category; None if no proof of the clock was asked for."""
         clock = self.certificate.clock
-        return clock and clock.model_dump(mode="json", include={*TIMES, "category"})
+        return None if clock is None else clock.model_dump(mode="json", include={*TIMES, "category"})
 
     def to_json(self) -> dict[str, Any]:
         c = self.certificate

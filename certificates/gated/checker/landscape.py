@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from fractions import Fraction
-from functools import cached_property
 from math import isqrt, lcm
 from operator import mul
 
 from gateclock.certificates.gated.checker.inertia import Matrix, least_eigenvalue_sign
+from gateclock.certificates.gated.checker.residues import inner_products
 from gateclock.certificates.gated.records import Box, Inputs
 
 Vector = list[Fraction]
@@ -24,12 +24,7 @@ class Model:
         self.rows = [[top * (self.denominator // bottom) for top, bottom in row] for row in ratios]
         self.columns = [list(column) for column in zip(*self.rows, strict=True)]
         self.y = exact(inputs.y_train) if inputs.theta is None else self.rule(exact(inputs.theta))
-
-    @cached_property
-    def gram(self) -> Matrix:
-        """Phi'Phi, over denominator**2."""
-        lower = [[sum(map(mul, a, b)) for b in self.columns[: i + 1]] for i, a in enumerate(self.columns)]
-        return [[lower[max(i, j)][min(i, j)] for j in range(self.k)] for i in range(self.k)]
+        self.gram = inner_products(self.columns)  # Phi'Phi, over denominator**2
 
     def rule(self, q: Vector) -> Vector:
         """Phi q."""
@@ -79,6 +74,7 @@ class Site:
         self, model: Model, q: Vector, memory: Vector, z: Fraction, bits: int, radius: Fraction = Fraction(0)
     ) -> None:
         self.model, self.radius = model, radius
+        self._signs: dict[Fraction, int] = {}
         p, beta, mu = model.p, model.beta, model.mu
         s, g, error = _gate(beta * z, p, bits)
         dg = p * beta * g * (1 - s)
@@ -107,12 +103,18 @@ class Site:
 
     def compare(self, value: Fraction) -> set[int]:
         """The signs that `value` - lambda_max may have, throughout the radius."""
+        for known, sign in self._signs.items():
+            if (value - known) * sign >= 0:  # farther out than a value already compared
+                return {sign}
         if not self.drift:
-            sign = self._ceiling_sign(value)
-            return {-1, 0, 1} if sign is None else {sign}
-        if self._ceiling_sign(value - self.drift) == 1:
-            return {1}
-        return {-1} if self._ceiling_sign(value + self.drift) == -1 else {-1, 0, 1}
+            found = self._ceiling_sign(value)
+        elif self._ceiling_sign(value + self.drift) == -1:
+            found = -1
+        else:
+            found = 1 if self._ceiling_sign(value - self.drift) == 1 else None
+        if found:
+            self._signs[value] = found
+        return {-1, 0, 1} if found is None else {found}
 
     def _ceiling_sign(self, value: Fraction) -> int | None:
         if value > self.mm:

@@ -1,0 +1,72 @@
+"""The gate's certificate, its checker, and the quick gate of sweeps."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import mpmath
+import numpy as np
+
+import gateclock
+from benchmarks.measure import Row, Timing, command, timed
+from gateclock import Problem
+from gateclock.certificates.gated.quick import gate_verdicts
+from gateclock.models.gated import tasks
+from gateclock.models.gated.runs import Run
+
+
+def dense_hessian(problem: Problem, phi: np.ndarray, sqrt=np.sqrt) -> np.ndarray:
+    """The paper's H, whole, in the arithmetic of `phi`'s entries."""
+    n, k, gamma = problem.n, problem.k, 2.0**-problem.p
+    y = phi @ problem.theta
+    memory = np.eye(n) * ((1 - gamma) * sqrt(problem.mu * n))
+    jacobian = np.column_stack([gamma * phi, memory, problem.p * problem.beta / 2 * y])
+    return jacobian.T @ jacobian / n + np.diag([0] * k + [problem.lambda_m] * n + [problem.lambda_z])
+
+
+def dense_eigsy(problem: Problem) -> Timing:
+    """Thirty digits of lambda_max, unproved. Only the eigenvalues are timed, not forming the matrix."""
+    with mpmath.workdps(30):
+        phi = np.frompyfunc(mpmath.mpf, 1, 1)(problem.phi_train)
+        hessian = mpmath.matrix(dense_hessian(problem, phi, mpmath.sqrt).tolist())
+        return timed(lambda: mpmath.eigsy(hessian, eigvals_only=True), repeats=0)
+
+
+def rows() -> Iterator[Row]:
+    small = gateclock.problem("p1", task="dense")
+    ours, note = timed(partial(gateclock.certify, small)), "the peer proves nothing, and skips the start"
+    yield Row("certify", "n = 126, K = 10", ours, "mpmath eigsy", dense_eigsy(small), note)
+
+    usual = gateclock.problem("p1", task="dense", n=648, k=36)
+    yield Row("certify", "n = 648, K = 36", timed(partial(gateclock.certify, usual)))
+    decayed = replace(usual, lambda_q=1e-4)
+    yield Row("certify, lambda_q > 0", "n = 648, K = 36", timed(partial(gateclock.certify, decayed)))
+
+    for n, k in (648, 36), (10_000, 360):
+        with tempfile.TemporaryDirectory() as folder:
+            settings = "--set", "task=dense", "--set", f"n={n}", "--set", f"k={k}"
+            size = f"n = {n:,}, K = {k}"
+            yield Row(
+                "certify command",
+                size,
+                command("-m", "gateclock", "certify", "p1", *settings, "--out", folder),
+            )
+            yield Row(
+                "verify command", size, command("-m", "gateclock", "verify", Path(folder, "certificate.json"))
+            )
+
+    task, betas = tasks.dense(648, 36, 0), np.linspace(4, 24, 64)
+    runs = [Run(beta=beta, lambda_m=decay) for beta in betas for decay in np.geomspace(1e-3, 0.1, 64)]
+    one = timed(lambda: np.linalg.eigvalsh(dense_hessian(usual, usual.phi_train)))
+    ours, peer = timed(partial(gate_verdicts, task, runs)), Timing(one.seconds * len(runs))
+    yield Row(
+        "quick gate", "4,096 cells, K = 36", ours, "NumPy eigvalsh", peer, "the peer is scaled from one cell"
+    )
+    runs = [Run(beta=beta, lambda_q=decay) for beta in betas for decay in np.geomspace(1e-6, 0.1, 16)]
+    yield Row(
+        "quick gate, lambda_q > 0",
+        "1,024 cells, K = 36",
+        timed(partial(gate_verdicts, task, runs), repeats=0),
+    )
