@@ -44,29 +44,23 @@ def flops(k: int) -> int:
 
 def rows() -> Iterator[Row]:
     peak = peak_flops()
-    # K, n, values of beta and of lambda_m, the peer's steps, and its block.
-    for k, n, side, peer_steps, block in [
-        (1, 1, 64, STEPS, None),
-        (1, 1, 64, STEPS, 100),
-        (10, 126, 24, 25_000, 100),
-        (36, 472, 16, 5000, 100),
-    ]:
+    for k, n, side, peer_steps in [(1, 1, 64, 50_000), (10, 126, 24, 10_000), (36, 472, 16, 3000)]:
         task = {"task": "dense", "n": n, "k": k} if k > 1 else {}
         grid = {"beta": f"4:24:{side}", "lambda_m": f"0.001:0.1:{side}:log"}
         ours = timed(partial(gateclock.sweep, "p1", grid, **task), repeats=2)
-        betas = np.linspace(4, 24, CORES * PEER_CELLS).reshape(CORES, -1)
-        peer = jax.pmap(
-            jax.vmap(risks_by_scan(gateclock.problem("p1", **task), peer_steps, block), out_axes=1)
-        )
-        cell_steps = side**2 * STEPS
-        peer_timing = timed_scaled(partial(peer, betas, betas / 1600), cell_steps / (betas.size * peer_steps))
+        cell_steps, betas = side**2 * STEPS, np.linspace(4, 24, CORES * PEER_CELLS).reshape(CORES, -1)
         note = (
             f"{cell_steps / ours.seconds / 1e6:,.0f} million cell-steps a second, end to end; "
             f"{cell_steps * flops(k) / ours.seconds / peak:.0%} of the peak, {peak / 1e9:.0f} GFLOP/s; "
             f"peer scaled from {betas.size} cells of {peer_steps:,} steps, and finds no endpoint"
         )
-        name = f"JAX vmap + scan, keeping {'block extremes' if block else 'curves'}"
-        yield Row("sweep", f"{side} x {side}, K = {k}, {STEPS:,} steps", ours, name, peer_timing, note)
+        # Writing out whole curves is much of the peer's time at K = 1, and little of it beyond.
+        for block in (None, 100) if k == 1 else (100,):
+            run = risks_by_scan(gateclock.problem("p1", **task), peer_steps, block)
+            peer = partial(jax.pmap(jax.vmap(run, out_axes=1)), betas, betas / 1600)
+            peer_timing = timed_scaled(peer, cell_steps / (betas.size * peer_steps))
+            name = f"JAX vmap + scan, keeping {'block extremes' if block else 'curves'}"
+            yield Row("sweep", f"{side} x {side}, K = {k}, {STEPS:,} steps", ours, name, peer_timing, note)
 
     for side, settings, cold in [
         (64, [], True),

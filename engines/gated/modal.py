@@ -10,7 +10,7 @@ from gateclock.engines.adapter import declare
 from gateclock.engines.gated import modal_kernel as layout
 from gateclock.engines.gated.modal_basis import Basis, decompose
 from gateclock.engines.gated.modal_kernel import PARTS, STRIP, Cells, Shape, advance
-from gateclock.models.arrays import Array
+from gateclock.models.arrays import Array, whole_number
 from gateclock.models.gated.problem import Problem, State, Trace
 from gateclock.models.gated.runs import Run
 from gateclock.models.lanes import aligned_zeros, width
@@ -30,6 +30,7 @@ def modal(problem: Problem, steps: int) -> Trace:
 @np.errstate(all="ignore")
 def path(problem: Problem, steps: int) -> Path:
     """The same run, with the gate's value along it."""
+    steps = whole_number("steps", steps, least=0)  # the kernel checks no index
     basis, to_examples = decompose(problem)
     shape = alone(basis)
     cell = pack(basis, shape, [(problem, problem.start.q, problem.start.z)])

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 import pytest
 
-from gateclock import State
+from gateclock import InputError, State
 from gateclock.engines.gated.modal import modal, path, stretches
 from gateclock.engines.gated.modal_basis import decompose
 from gateclock.engines.gated.modal_cells import tally_cells
@@ -103,6 +103,11 @@ def test_a_cell_among_others_has_the_bits_that_it_has_alone(task, p):
     ]
     assert found == [endpoint_of(problem, modal(problem, 22_222)) for problem in problems]
     assert len({clock.category for clock in found}) >= 3
+
+
+def test_a_negative_horizon_never_reaches_the_kernel():
+    with pytest.raises(InputError, match="steps"):
+        modal(Run().problem(tasks.scalar()), -1)
 
 
 def test_subnormals_are_flushed_inside_the_kernel_alone():

@@ -87,6 +87,12 @@ def test_a_killed_sweep_resumes_to_the_same_table(cli):
     assert not Path("sweep/sweep-parts").exists()
 
 
+def test_processes_give_what_threads_give(monkeypatch):
+    expected = gateclock.sweep("dev", ["beta=8:16:40"], steps=15_000).cells
+    monkeypatch.setattr(sweeping, "_THREAD_CELLS", 0)
+    assert gateclock.sweep("dev", ["beta=8:16:40"], steps=15_000).cells.equals(expected)
+
+
 def test_a_cluster_that_loses_a_worker_gives_the_same_table(cluster, tmp_path, monkeypatch):
     vary, stored, add = {"beta": "8:16:8", "steps": "15000:30000:16"}, [], sweeping.Folder.add
 

@@ -81,7 +81,7 @@ def sweep_figure(label: str, grid: Grid, cells: pl.DataFrame) -> "Figure":
     shown = min(len(t90), _MOST_SLICES)
     figure = new_figure(10.5, 1.0 + (3.7 if shown == 1 else 2.9) * shown)
     some = f" (the first {shown} of {len(t90):,} slices)" if shown < len(t90) else ""
-    horizon = "" if "steps" in grid.axes else f", {grid.run.steps:,} steps"
+    horizon = "" if "steps" in grid.axes or "steps=" in label else f", {grid.run.steps:,} steps"
     figure.suptitle(inert(f"{label}{horizon}{some}"), parse_math=False, wrap=True)
     reached = t90[np.isfinite(t90)]
     norm = LogNorm(reached.min(), reached.max() + 1) if reached.size else None
@@ -101,16 +101,18 @@ def sweep_figure(label: str, grid: Grid, cells: pl.DataFrame) -> "Figure":
         for axes in (left,) if up is None else (left, right):
             y.label(axes, "y")
             _outline(axes, x, y, doubted[row])
+        if up is None:
+            left.set_yticks([])
+            right.set_yticks([])
         if norm and up is None:
             right.set(yscale="log", ylabel="step")
             right.scatter(
                 x.centres, t90[row, 0], c=palette(categories[row, 0]), edgecolors="black", linewidths=0.3
             )
+            _plain_steps(right, reached)
         elif norm:
             mesh = right.pcolormesh(x.edges, y.edges, t90[row], norm=norm, cmap="viridis")
             _plain_steps(figure.colorbar(mesh, ax=right, label="step").ax, reached)
-        if norm and up is None:
-            _plain_steps(right, reached)
 
     legend = [Patch(color=_COLOURS[code], label=CATEGORIES[code]) for code in np.unique(categories[:shown])]
     if doubted[:shown].any():

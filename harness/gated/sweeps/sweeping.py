@@ -1,7 +1,6 @@
 """`sweep`: what `predict` says of every cell of a grid."""
 
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -26,7 +25,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _NUMBERS: dict[Any, Any] = {int: pl.Int64, float: pl.Float64}
-_THREAD_SECONDS = 3.0  # threads start at once, but Ctrl-C must wait for their batch; processes it can kill
+# Threads start at once. But Ctrl-C must wait for their batch, and each cell's Python holds the GIL.
+_THREAD_SECONDS, _THREAD_CELLS = 3.0, 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,37 +112,46 @@ def sweep_keys(
 ) -> Sweep:
     """`sweep`, with the run's keys kept apart from the arguments."""
     grid = make_grid(run, vary, overrides)
-    # These two meet a bad .npz and a bad address, before the folder is claimed.
-    threads, workers = _longest_batch_seconds(grid) < _THREAD_SECONDS, pool.worker_count(scheduler)
-    keys = {key: _NUMBERS.get(KEYS[key], pl.String) for key in grid.axes}
-    path = None if out is None else Path(out)
-    with locked(path) if path else nullcontext():
-        folder = Folder(path, grid) if path else None
-        cells, resumed = folder.finished(keys | RESULTS) if folder else None, grid.size
+    # These two meet a bad .npz and a bad address, before a folder is claimed.
+    longest, workers = _longest_batch_seconds(grid), pool.worker_count(scheduler)
+    threads = longest < _THREAD_SECONDS and grid.size < _THREAD_CELLS
+    name = "a run" if isinstance(run, Run) else str(run)
+    label = " ".join([name, *(f"{key}={value}" for key, value in overrides.items())])
+
+    def complete(done: pl.DataFrame, keep: Callable[[pl.DataFrame], None]) -> pl.DataFrame:
+        parts, waiting = [done], np.ones(grid.size, bool)
+        waiting[done["cell"].to_numpy()] = False
+        work = batches(grid, waiting, workers)
+        with terminal.progress("sweeping", grid.size - done.height, shown=progress) as advance:
+            for _, part in pool.completed(compute, work, scheduler=scheduler, threads=threads):
+                keep(part)
+                parts.append(part)
+                advance(part.height)
+        return _table(grid, pl.concat(parts))
+
+    if out is None:
+        return Sweep(label, grid, complete(pl.DataFrame(schema=PART), lambda _: None), 0, None)
+    with locked(Path(out)):
+        folder = Folder(Path(out), grid)
+        cells, resumed = folder.finished(_key_types(grid) | RESULTS), grid.size
         if cells is None:
-            parts = [folder.parts() if folder else pl.DataFrame(schema=PART)]
-            waiting, resumed = np.ones(grid.size, bool), parts[0].height
-            waiting[parts[0]["cell"].to_numpy()] = False
-            work = batches(grid, waiting, workers)
-            with terminal.progress("sweeping", grid.size - resumed, shown=progress) as advance:
-                for _, part in pool.completed(compute, work, scheduler=scheduler, threads=threads):
-                    if folder:
-                        folder.add(part)
-                    parts.append(part)
-                    advance(part.height)
-            places = np.unravel_index(np.arange(grid.size), grid.shape)
-            varied = [
-                pl.Series(key, grid.axes[key], keys[key])[at] for key, at in zip(keys, places, strict=True)
-            ]
-            cells = pl.concat(parts).sort("cell").select(*varied, *RESULTS)
-            if folder:
-                folder.finish(cells)
-        name = "a run" if isinstance(run, Run) else str(run)
-        label = " ".join([name, *(f"{key}={value}" for key, value in overrides.items())])
-        result = Sweep(label, grid, cells, resumed, path)
-        if path:
-            write_picture(path / PICTURE, result.plot())
+            done = folder.parts()
+            cells, resumed = complete(done, folder.add), done.height
+            folder.finish(cells)
+        result = Sweep(label, grid, cells, resumed, folder.path)
+        write_picture(folder.path / PICTURE, result.plot())
     return result
+
+
+def _key_types(grid: Grid) -> dict[str, Any]:
+    return {key: _NUMBERS.get(KEYS[key], pl.String) for key in grid.axes}
+
+
+def _table(grid: Grid, parts: pl.DataFrame) -> pl.DataFrame:
+    """The cells in order, with the varied keys in place of their numbers."""
+    places = zip(_key_types(grid).items(), np.unravel_index(np.arange(grid.size), grid.shape), strict=True)
+    varied = [pl.Series(key, grid.axes[key], kind)[at] for (key, kind), at in places]
+    return parts.sort("cell").select(*varied, *RESULTS)
 
 
 def _longest_batch_seconds(grid: Grid) -> float:
