@@ -78,7 +78,7 @@ def _limits(w1: Floats, w2: Floats, w3: Floats, b3: Floats, unit: float) -> tupl
         for i in range(len(w1)):
             slope += abs(row[i] * w1[i])
         steepest, size = max(steepest, slope), size + abs(w3[j])
-    return STEEPEST / steepest, TAIL_UNITS * unit * size
+    return STEEPEST / float(steepest), TAIL_UNITS * unit * float(size)
 
 
 @kernel(fastmath={"contract"})

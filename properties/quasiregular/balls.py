@@ -45,10 +45,10 @@ class Ball:
         return Ball(-self.value, self.radius, self.rounding)
 
     def __sub__(self, other: Any) -> "Ball":
-        return self + -other
+        return self + -self._ball(other)
 
     def __rsub__(self, other: Any) -> "Ball":
-        return -self + other
+        return -self + self._ball(other)
 
     def __mul__(self, other: Any) -> "Ball":
         return self._product(np.multiply, self._ball(other), 0)

@@ -10,6 +10,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gateclock.models.arrays import Array
 from gateclock.models.quasiregular.problem import CURVES, Problem
@@ -20,8 +21,9 @@ from gateclock.properties.trial import Rounding
 RUNS = 2
 # The chance that the probes understate one entry's sigma by more than `_caution` allows for.
 _MISS = 1e-9
-# A first-order bound is trusted while no weight may be off by this much, against tanh's scale of 1.
-_LINEAR = 0.03
+# A first-order bound is trusted while both nonlinearities are nearly straight across it: no weight may be off
+# by this much, against tanh's scale of 1, and no denominator of Adam's by this share.
+_WEIGHT_GAP, _DENOMINATOR_SHARE = 0.03, 0.25
 _BLOCK_ENTRIES = 2**15
 
 
@@ -70,12 +72,22 @@ def allowance(problem: Problem, steps: int, rounding: Rounding) -> Allowance:
         weights = states[1:, 0]
         drift = _spread(slips.scores(problem, pushed[:, :, 0]), slips.scores(problem, weights))
         allowed = factor[:, None] * drift + RUNS * slips.score_slips(problem, weights, rounding)
-        trusted = np.logical_and.accumulate(gaps[:, 0].max(axis=1) <= _LINEAR)
+        trusted = np.logical_and.accumulate(_nearly_linear(problem, states[1:], gaps, counts))
         curves[:, times[trusted]] = allowed[trusted].T
         if not trusted.all():
             return Allowance(curves, np.full_like(state, np.inf))
         final = gaps[-1] + RUNS * pushes[-1] / math.sqrt(state.size)
     return Allowance(curves, final)
+
+
+def _nearly_linear(problem: Problem, states: Array, gaps: Array, counts: Array) -> NDArray[np.bool_]:
+    """At a minimum Adam amplifies any error until its denominator reacts, and then probes say nothing."""
+    correction = 1 - problem.beta2 ** counts[:, None]
+    least, most = (
+        np.sqrt(v / correction) + problem.epsilon for v in (states[:, 2], states[:, 2] + gaps[:, 2])
+    )
+    straight = (gaps[:, 0] <= _WEIGHT_GAP) & (most <= (1 + _DENOMINATOR_SHARE) * least)
+    return np.asarray(straight.all(axis=1))
 
 
 def _spread(probes: Array, centre: Array) -> Array:

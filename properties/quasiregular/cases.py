@@ -5,7 +5,7 @@ Shapes and step counts come from short lists, so that an engine which compiles f
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from gateclock.properties.quasiregular import slips
 
 Shape = tuple[int, int, int, int]  # n, h, and the two widths
 Size = tuple[Shape, int]
+RecordT = TypeVar("RecordT", Problem, State)
 
 TINY: Shape = (5, 4, 2, 3)
 LEAST: Shape = (1, 2, 1, 1)
@@ -55,6 +56,11 @@ CALM: dict[str, Sequence[Any]] = {
 def runs(sizes: Sequence[Size], **pinned: Sequence[Any]) -> Choices:
     """Cases of these shapes and step counts. A keyword replaces that row of the table."""
     return Choices({"size": sizes, **_TABLE, **pinned}, _build)
+
+
+def changed(record: RecordT, name: str, value: Any) -> RecordT:
+    """A problem or a state with one field replaced."""
+    return replace(record, **{name: value})
 
 
 def paper_run(seed: int, steps: int) -> Case:

@@ -12,7 +12,7 @@ from gateclock.properties.common import untouched
 from gateclock.properties.model import Case, Property
 from gateclock.properties.quasiregular import cases
 from gateclock.properties.quasiregular.agreement import against_reference
-from gateclock.properties.quasiregular.cases import CALM, LEAST, PAPER, RAGGED, SQUARE, TALL, TINY
+from gateclock.properties.quasiregular.cases import CALM, LEAST, PAPER, RAGGED, SQUARE, TALL, TINY, changed
 from gateclock.properties.trial import Curves, Trial
 
 PAPER_STEPS, LONGEST = 8, 1200
@@ -25,7 +25,9 @@ def _agrees(trial: Trial, case: Case) -> None:
 def _whole_run(trial: Trial, case: Case) -> None:
     got, expected, allowed = against_reference(trial, case.problem, case.steps)
     if allowed.decided_steps < case.steps:
-        # Rounding has grown past the bound, so look at the end of the run by a step from there.
+        trial.not_checked.add(
+            "runs past where they amplify rounding, but for their last scores and one more step"
+        )
         against_reference(trial, replace(case.problem, start=expected.final), 1, ", going on from the end")
     elif case.steps == LONGEST:
         trial.exhibits[f"{LONGEST:,} epochs on a tiny network"] = [
@@ -52,18 +54,18 @@ def _neighbours(problem: Problem) -> Iterator[tuple[str, Problem]]:
         return other
 
     for name in ("eta", "beta1", "beta2", "epsilon"):
-        yield name, replace(problem, **{name: 0.75 * getattr(problem, name) or 0.5})
+        yield name, changed(problem, name, 0.75 * getattr(problem, name) or 0.5)
     for name in ("x_train", "y_train", "x_heldout", "y_heldout"):
-        yield name, replace(problem, **{name: nudged(getattr(problem, name))})
+        yield name, changed(problem, name, nudged(getattr(problem, name)))
     yield "f_heldout", replace(problem, f_heldout=problem.f_heldout + 0.125)
     for name in ("exceptional", "interior"):
-        yield name, replace(problem, **{name: np.roll(getattr(problem, name), 1)})
+        yield name, changed(problem, name, np.roll(getattr(problem, name), 1))
     start = problem.start
     yield "start.count", replace(problem, start=replace(start, count=start.count + 1))
     for part in PARTS:
         layers = getattr(start, part)
-        changed = replace(start, **{part: layers._replace(w2=nudged(layers.w2))})
-        yield f"start.{part}", replace(problem, start=changed)
+        other = changed(start, part, layers._replace(w2=nudged(layers.w2)))
+        yield f"start.{part}", replace(problem, start=other)
 
 
 def _repeated_calls(trial: Trial, case: Case) -> None:
@@ -78,9 +80,9 @@ _SMALL_STEPS = cases.runs([(TINY, 1), (LEAST, 1), (SQUARE, 1)])
 _LARGE_STEPS = cases.runs([(RAGGED, 1), (TALL, 1)])
 _SHORT = cases.runs([(TINY, 2), (SQUARE, 7)])
 _CALM = cases.runs([(TINY, 2), (SQUARE, 7), (RAGGED, 7), (TINY, 67)], **CALM)
-_LONGEST = cases.runs([(TINY, LONGEST)], **CALM | {"eta": [1e-4], "count": [0], "moments": ["zero"]})
+_LONGEST = cases.runs([(TINY, LONGEST)], weights=["initial"], eta=[1e-4], count=[0], moments=["zero"])
 _REFEREED = cases.runs([(TINY, 1), (LEAST, 1), (TINY, 2)])
-_REPEATED = cases.runs([(TINY, 1), (TINY, 2)], **CALM | {"moments": ["lively"], "epsilon": [1e-3]})
+_REPEATED = cases.runs([(TINY, 1), (TINY, 2)], **CALM)
 
 
 def _planned_steps(random: np.random.Generator) -> Iterator[Case]:

@@ -39,8 +39,8 @@ def _in_one_step(trial: Trial, problem: Problem, *, name_mistake: bool) -> str |
         return "an overflow or 0/0 where the true step is finite"
     if got.final.count != count:
         return f"the count goes from {count - 1} to {got.final.count} in one step"
-    wrong = (np.abs(final - true) > allowed).any(axis=1)
-    if wrong.any():
+    wrong = [part.any() for part in np.abs(final - true) > allowed]
+    if any(wrong):
         for mistake, guess in _mistakes(problem, start, count) if name_mistake else ():
             # The allowance was sized for the true step; a far larger step rounds more, in proportion.
             if (np.abs(final - guess) <= allowed + 100 * trial.rounding.unit * np.abs(guess - true)).all():
@@ -87,10 +87,10 @@ def _mistakes(problem: Problem, start: Array, count: int) -> Iterator[tuple[str,
     ):
         yield (
             f"{name} is {usual:g}, whatever is asked",
-            slips.step(replace(problem, **{name: usual}), start, count),
+            slips.step(cases.changed(problem, name, usual), start, count),
         )
     for name in ("eta", "beta1", "beta2", "epsilon"):
-        rounded = replace(problem, **{name: np.float32(getattr(problem, name))})
+        rounded = cases.changed(problem, name, np.float32(getattr(problem, name)))
         yield f"{name} is rounded to float32", slips.step(rounded, start, count)
     for factor, mistake in ((0.5, "halved"), (2, "doubled"), (problem.n, "a sum, not a mean")):
         m, v = slips.moments(problem, start[1], start[2], factor * g)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gateclock.models.quasiregular.problem import PARTS, Problem, Weights
+from gateclock.properties.quasiregular.cases import changed
 
 _DEFAULTS = {"eta": 1e-3, "beta1": 0.9, "beta2": 0.999, "epsilon": 1e-8}
 _TRAIN, _HELDOUT = ("x_train", "y_train"), ("x_heldout", "y_heldout", "f_heldout")
@@ -26,16 +27,16 @@ def simpler(problem: Problem) -> Iterator[Problem]:
     yield from (replace(problem, start=replace(start, count=kept - 1)) for kept in _fewer(start.count + 1))
     for name, value in _DEFAULTS.items():
         if getattr(problem, name) != value:
-            yield replace(problem, **{name: value})
+            yield changed(problem, name, value)
     for plainer in (np.zeros_like, _one_digit):
         for part in PARTS[::-1]:
             old = getattr(start, part)
             new = Weights(*map(plainer, old))
             if not all(map(np.array_equal, old, new)):
-                yield replace(problem, start=replace(start, **{part: new}))
+                yield replace(problem, start=changed(start, part, new))
     for name in (*_TRAIN, *_HELDOUT):
         if not np.array_equal(rounded := _one_digit(getattr(problem, name)), getattr(problem, name)):
-            yield replace(problem, **{name: rounded})
+            yield changed(problem, name, rounded)
 
 
 def _fewer(size: int) -> list[int]:

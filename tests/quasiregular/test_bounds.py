@@ -10,7 +10,7 @@ from gateclock.properties.quasiregular import cases, slips
 from gateclock.properties.quasiregular.bounds import RUNS, allowance
 from gateclock.properties.trial import Rounding
 
-from .trainers import OTHER_FORMULAS
+from .trainers import OTHER_FORMULAS, Trainer
 
 DOUBLE = Rounding.of("float64")
 
@@ -46,3 +46,15 @@ def test_a_chaotic_run_is_decided_only_in_part():
     )
     allowed = allowance(case.problem, case.steps, DOUBLE)
     assert 0 < allowed.decided_steps < 400 and np.isinf(allowed.final).all()
+
+
+def test_no_false_alarm_where_adam_blows_rounding_up_at_a_minimum():
+    # From an exact fit, rounding grows ten-thousandfold a step, until the weights jitter by eta.
+    pinned = {"weights": ["fitted"], "target_scale": [0.0], "moments": ["zero"], "count": [5000]}
+    drawn = cases.runs([(cases.SQUARE, 12)], **pinned, epsilon=[1e-8], eta=[1e-3, 1e-5])
+    for case in drawn.planned(np.random.default_rng(0), 12):
+        one, other = (
+            trainer.engine()(case.problem, 12).train_risk for trainer in (Trainer(), OTHER_FORMULAS)
+        )
+        allowed = allowance(case.problem, 12, DOUBLE)
+        assert (np.abs(one - other) <= allowed.curves[0]).all() and allowed.decided_steps < 12

@@ -204,7 +204,7 @@ FAULTS = {
     "offset from the target": Trainer(before=changed(f_heldout=lambda p: p.y_heldout)),
     "held-out leak": Trainer(before=changed(y_train=lambda p: p.y_train + 1e-3 * p.y_heldout.mean())),
 }
-# Faults of a float64 engine that are rounding in a float32 one, or too late in a run for float32 to decide.
+# Faults of a float64 engine that are rounding in a float32 one.
 FINE_FAULTS = {
     "all in float32": Trainer(dtype=np.float32),
     "eta in float32": Trainer(before=changed(eta=lambda p: f32(p.eta))),
