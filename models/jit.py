@@ -23,10 +23,10 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     The cache is dropped when any file that the kernel draws on changes. Where no cache folder can be
     written, each process compiles for itself.
     """
-    options = {"nogil": True, "error_model": "numpy"} | options
+    settings: dict[str, Any] = {"nogil": True, "error_model": "numpy"} | options
 
     def compile_lazily(function: FunctionT) -> FunctionT:
-        dispatcher: Any = numba.njit(**options)(function)
+        dispatcher: Any = numba.njit(**settings)(function)
         # RuntimeError: no folder is writable. AttributeError: NUMBA_DISABLE_JIT gave the function back.
         with suppress(RuntimeError, AttributeError):
             dispatcher.enable_caching()

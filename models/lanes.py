@@ -40,13 +40,13 @@ def aligned_zeros(*shape: int) -> Array:
 class LanesType(types.Type):
     def __init__(self, count: int) -> None:
         self.count = count
-        super().__init__(name=f"Lanes({count})")  # type: ignore[no-untyped-call]
+        super().__init__(name=f"Lanes({count})")
 
 
 @register_model(LanesType)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: LanesType) -> None:
-        super().__init__(manager, kind, ir.VectorType(_DOUBLE, kind.count))
+        super().__init__(manager, kind, ir.VectorType(_DOUBLE, kind.count))  # type: ignore[no-untyped-call]
 
 
 def _primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
