@@ -17,21 +17,28 @@ from gateclock.models.gated import tasks
 from gateclock.models.gated.runs import Run
 
 
-def dense_hessian(problem: Problem, phi: np.ndarray, sqrt=np.sqrt) -> np.ndarray:
-    """The paper's H, whole, in the arithmetic of `phi`'s entries."""
-    n, k, gamma = problem.n, problem.k, 2.0**-problem.p
-    y = phi @ problem.theta
-    memory = np.eye(n) * ((1 - gamma) * sqrt(problem.mu * n))
-    jacobian = np.column_stack([gamma * phi, memory, problem.p * problem.beta / 2 * y])
-    return jacobian.T @ jacobian / n + np.diag([0] * k + [problem.lambda_m] * n + [problem.lambda_z])
-
-
 def dense_eigsy(problem: Problem) -> Timing:
-    """Thirty digits of lambda_max, unproved. Only the eigenvalues are timed, not forming the matrix."""
+    """Thirty digits of lambda_max of the paper's whole H, unproved. Forming the matrix is not timed."""
+    n, k, gamma = problem.n, problem.k, 2.0**-problem.p
     with mpmath.workdps(30):
         phi = np.frompyfunc(mpmath.mpf, 1, 1)(problem.phi_train)
-        hessian = mpmath.matrix(dense_hessian(problem, phi, mpmath.sqrt).tolist())
+        memory = np.eye(n) * ((1 - gamma) * mpmath.sqrt(problem.mu * n))
+        jacobian = np.column_stack([gamma * phi, memory, problem.p * problem.beta / 2 * phi @ problem.theta])
+        decays = np.diag([0] * k + [problem.lambda_m] * n + [problem.lambda_z])
+        hessian = mpmath.matrix((jacobian.T @ jacobian / n + decays).tolist())
         return timed(lambda: mpmath.eigsy(hessian, eigvals_only=True), repeats=0)
+
+
+def batched_eigvalsh(task: tasks.Task, runs: list[Run]) -> np.ndarray:
+    """The paper's criterion in plain float64, on the 2K + 1 rows of H that the span of Phi reaches."""
+    n, k = task.phi_train.shape
+    root = np.linalg.qr(task.phi_train / np.sqrt(n), mode="r")
+    hessians = []
+    for run in runs:
+        gamma, by_z = 2.0**-run.p, run.p * run.beta / 2 * root @ task.theta
+        jacobian = np.column_stack([gamma * root, (1 - gamma) * np.sqrt(run.mu) * np.eye(k), by_z])
+        hessians.append(jacobian.T @ jacobian + np.diag([0] * k + [run.lambda_m] * k + [run.lambda_z]))
+    return np.linalg.eigvalsh(hessians)[:, -1] * [run.eta for run in runs] <= 1.5
 
 
 def rows() -> Iterator[Row]:
@@ -59,11 +66,8 @@ def rows() -> Iterator[Row]:
 
     task, betas = tasks.dense(648, 36, 0), np.linspace(4, 24, 64)
     runs = [Run(beta=beta, lambda_m=decay) for beta in betas for decay in np.geomspace(1e-3, 0.1, 64)]
-    one = timed(lambda: np.linalg.eigvalsh(dense_hessian(usual, usual.phi_train)))
-    ours, peer = timed(partial(gate_verdicts, task, runs)), Timing(one.seconds * len(runs))
-    yield Row(
-        "quick gate", "4,096 cells, K = 36", ours, "NumPy eigvalsh", peer, "the peer is scaled from one cell"
-    )
+    ours, peer = timed(partial(gate_verdicts, task, runs)), timed(partial(batched_eigvalsh, task, runs), 1)
+    yield Row("quick gate", "4,096 cells, K = 36", ours, "batched eigvalsh", peer, note)
     runs = [Run(beta=beta, lambda_q=decay) for beta in betas for decay in np.geomspace(1e-6, 0.1, 16)]
     yield Row(
         "quick gate, lambda_q > 0",
