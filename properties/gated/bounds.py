@@ -58,9 +58,11 @@ def allowance(problem: Problem, steps: int, rounding: Rounding, *, resumed_at: i
     root_mu, g = math.sqrt(problem.mu), shape.g
     slips = _slips(problem, run, shape, rounding)
 
-    # An engine may change basis when it takes a state in and when it hands one out.
+    # An engine may change basis when it takes a state in and when it hands one out, and round or scale z.
     conversion = rounding.of_sum(problem.n + 2 * problem.k)
-    converted = conversion * np.stack([shape.q_size, shape.m_size, np.zeros(steps + 1)])
+    converted = np.stack(
+        [conversion * shape.q_size, conversion * shape.m_size, 2 * rounding.unit * np.abs(run.z)]
+    )
     injected = np.column_stack([converted[:, 0], np.stack([slips.q, slips.m, slips.z])[:, :-1]])
     if 0 < resumed_at <= steps:
         injected[:, resumed_at] += 2 * converted[:, resumed_at]
