@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ def completed(
     *,
     scheduler: str | None = None,
     threads: bool = False,
-) -> Iterator[tuple[int, ResultT]]:
+) -> Generator[tuple[int, ResultT]]:
     """Yield `(index, function(item))` as each call finishes, exactly once for each item.
 
     Items are drawn only as workers come free. An exception in a call is raised here, and leaving the loop

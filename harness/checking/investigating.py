@@ -23,6 +23,7 @@ FLOAT32 = (
     "the engine computes in float32: its results are float32 numbers, and within float32 bounds. "
     "If that is meant, use --precision float32; if not, look for a default dtype (JAX needs jax_enable_x64)"
 )
+FLOAT32_SIZED = "the gap is of the size of float32 rounding, so some value may pass through float32"
 REFERENCE = "the referee agrees with the engine, so the reference is at fault; please report this case"
 _NUMERIC = ("mismatch", "nonfinite")
 _RETRIES = 3
@@ -131,8 +132,10 @@ def _numeric_cause(subject: Subject, prop: Property, found: Attempt, small: Atte
         if loosely.passed:
             return FLOAT32
     cause = subject.model.explain(subject.trial(), found.case, small.case) if subject.model.explain else None
-    if not cause and subject.precision == "float64" and _like_float32(subject, prop, found):
-        return "the gap is of the size of float32 rounding: some value may pass through float32"
+    if subject.precision != "float64" or "float32" in (cause or ""):
+        return cause
+    if all(_like_float32(subject, prop, one) for one in (found, small)):
+        return "; ".join(filter(None, [cause, FLOAT32_SIZED]))
     return cause
 
 
@@ -145,9 +148,10 @@ def _holds_float32(result: object) -> bool:
 
 
 def _like_float32(subject: Subject, prop: Property, found: Attempt) -> bool:
+    """Whether the gap is the share of float32's bound that a float32 rounding or two would take."""
     loosely = attempt(subject, prop, found.case, subject.trial("float32"))
     worst = loosely.trial.worst()
-    return loosely.passed and worst is not None and worst.ratio > 1e-5
+    return loosely.passed and worst is not None and 1e-5 < worst.ratio < 0.1
 
 
 def _referee_value(subject: Subject, shown: Attempt) -> str | None:

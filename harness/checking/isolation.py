@@ -57,8 +57,9 @@ class Isolated:
         """The end of what the engine wrote to stdout and stderr."""
         return self._tail.decode(errors="replace").strip()
 
-    def call(self, problems: Sequence[Any], steps: int, batched: bool) -> list[Any]:
-        return list(self._ask((problems, steps, batched), self._timeout))
+    def call(self, problems: Sequence[Any], steps: int, batched: bool) -> tuple[list[Any], float]:
+        results, seconds = self._ask((problems, steps, batched), self._timeout)
+        return results, seconds
 
     def close(self) -> None:
         if not self.closed:

@@ -1,7 +1,7 @@
 """The engine under test: what it claims, where it runs, and the calls that it has had."""
 
+import inspect
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -56,7 +56,9 @@ class Target:
     @property
     def arguments(self) -> list[str]:
         """How a command names the same target. A function is named by the file that defines it."""
-        code = getattr(self.engine, "__code__", None)
+        code = (
+            None if isinstance(self.engine, str) else getattr(inspect.unwrap(self.engine), "__code__", None)
+        )
         arguments = [f"{code.co_filename}:{self.name}" if code else self.name]
         if self.model not in list(BUILT_IN_MODELS):
             arguments += ["--model", self.model if isinstance(self.model, str) else "FILE.py:MODEL"]
@@ -163,10 +165,9 @@ class Subject:
                 raise Unsupported(f"the engine does not claim {feature} problems")
         if isinstance(self._engine, Isolated) and self._engine.closed:
             self._engine = self._start()
-        started = time.perf_counter()
-        results = self._engine.call(problems, steps, batched)
+        results, seconds = self._engine.call(problems, steps, batched)
         if steps >= _TIMED_STEPS:
-            self._seconds_a_step = min(self._seconds_a_step, (time.perf_counter() - started) / steps)
+            self._seconds_a_step = min(self._seconds_a_step, seconds / steps)
         for key in _keys(call := Call(problems[0], steps)):
             self._first.setdefault(key, call)
             self._last[key] = call

@@ -7,6 +7,7 @@ import copy
 import functools
 import hashlib
 import inspect
+import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -49,11 +50,13 @@ class Watched:
         self._earlier: deque[_Returned] = deque(maxlen=_REMEMBERED)
         self.description = Description(claims_of(engine), batch_of(engine) is not None, source_hash(engine))
 
-    def call(self, problems: Sequence[Any], steps: int, batched: bool) -> list[Any]:
-        """NumPy copies of the results, or Unsupported, or a Fault."""
+    def call(self, problems: Sequence[Any], steps: int, batched: bool) -> tuple[list[Any], float]:
+        """NumPy copies of the results and the seconds of work that they took; or Unsupported, or a Fault."""
         # The engine gets copies, so that it cannot change what it is compared against.
         handed = [copy.deepcopy(problem) for problem in problems]
+        wall, cpu = time.perf_counter(), time.process_time()
         results = self._results(handed, steps, batched)
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         for problem, used in zip(problems, handed, strict=True):
             if changed := first_difference(problem, used):
                 raise Fault("input changed", f"the call wrote to problem.{changed}")
@@ -64,7 +67,8 @@ class Watched:
         for result, problem in zip(results, problems, strict=True):
             copies.append(self._copy(result, problem, steps))
             self._earlier.append(_Returned(result, problem, steps, copies[-1]))
-        return copies
+        # CPU time, so that a busy machine changes no coverage; but an engine may work outside its process.
+        return copies, max(min(cpu, wall), wall / 8)
 
     def _results(self, problems: list[Any], steps: int, batched: bool) -> list[Any]:
         batch = batch_of(self._engine)
@@ -105,8 +109,8 @@ class Watched:
 
 def _describe(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)[1:]
-    # The innermost frame in the engine's own file, rather than in a library that it called.
-    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    # The innermost frame in the user's own code, rather than in a library that it called.
+    own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
     where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     return f"{type(error).__name__}: {' '.join(str(error).split())[:_MESSAGE_LENGTH]}{where}"
 

@@ -52,7 +52,7 @@ def _verdict(plan: Plan, outcomes: list[Outcome], missing: list[str]) -> tuple[V
     cases = sum(outcome.result.cases for outcome in outcomes if outcome.result)
     if count["undecided"] or not cases:
         return "inconclusive", f"{count['undecided']} of {len(plan.steps)} checks could not be decided"
-    return "pass", f"{count['pass']} checks hold, on {cases:,} cases"
+    return "pass", f"every check that applies holds ({count['pass']} of them, on {cases:,} cases)"
 
 
 def _not_checked(engines: list[EngineRecord], results: list[PropertyResult]) -> list[str]:

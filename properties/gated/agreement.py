@@ -66,7 +66,7 @@ def whole_run(trial: Trial, problem: Problem, steps: int) -> tuple[Trace, Trace,
         state = State(q=path.q[t], m=path.a[t] @ path.memory_basis, z=float(path.z[t]))
         in_range = norm(state.q) + norm(state.m) < trial.rounding.huge**0.25
         if in_range and abs(problem.beta * state.z) <= MAX_LOGIT:
-            against_reference(trial, replace(problem, start=state), 1, note=f", going on from step {t}")
+            against_reference(trial, replace(problem, start=state), 1, note=f" (going on from step {t})")
     return got, expected, allowed
 
 

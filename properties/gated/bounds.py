@@ -63,6 +63,7 @@ def allowance(problem: Problem, steps: int, rounding: Rounding, *, resumed_at: i
     converted = np.stack(
         [conversion * shape.q_size, conversion * shape.m_size, 2 * rounding.unit * np.abs(run.z)]
     )
+    converted += rounding.flush
     injected = np.column_stack([converted[:, 0], np.stack([slips.q, slips.m, slips.z])[:, :-1]])
     if 0 < resumed_at <= steps:
         injected[:, resumed_at] += 2 * converted[:, resumed_at]
@@ -94,9 +95,8 @@ def allowance(problem: Problem, steps: int, rounding: Rounding, *, resumed_at: i
     # The last state needs only the steps before it to be sound, since nothing is computed from it.
     state_decided = sound[:-1].all() and representable[-1]
     last = _RUNS * (np.array([q[-1], m[-1], z[-1]]) + converted[:, -1]) if state_decided else [math.inf] * 3
-    return Allowance(
-        run, *(np.where(sound, _RUNS * risk, np.inf) for risk in (train_risk, heldout_risk)), *last
-    )
+    train_risk, heldout_risk = (np.where(sound, _RUNS * risk, np.inf) for risk in (train_risk, heldout_risk))
+    return Allowance(run, train_risk, heldout_risk, *last)
 
 
 def _slips(problem: Problem, run: Path, shape: Geometry, rounding: Rounding) -> _Slips:
@@ -159,7 +159,7 @@ def _carried(problem: Problem, shape: Geometry, injected: Array) -> Array:
         hessian.amplification(eta) if steps > 1 else np.full_like(qz, np.inf),
     ]
     q, m, z = injected[:, 0].tolist()
-    radius = math.hypot(q, m)
+    radius = math.hypot(q, m, z * learned)
     errors = [(q, m, z)]
     for qq, qm, mm, qz, mz, zz, growth, dq, dm, dz in np.vstack(
         [np.stack(columns)[:, :-1], injected[:, 1:]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Trial, norm
 
 _NUMBERS = ("beta", "mu", "eta", "lambda_q", "lambda_m", "lambda_z")
-_BATCH_SIZES = (3, 1, 2, 9, 17)
+_LARGEST_BATCH = 67
 
 
 def _neighbours(problem: Problem) -> Iterator[tuple[str, Problem]]:
@@ -27,9 +28,11 @@ def _neighbours(problem: Problem) -> Iterator[tuple[str, Problem]]:
         return other
 
     for name in _NUMBERS:
-        yield name, replace(problem, **{name: 0.75 * getattr(problem, name) or 0.25 / problem.eta})
+        value = getattr(problem, name)
+        other: Any = 0.75 * value or 0.25 / problem.eta
+        yield name, replace(problem, **{name: other})
         # Far less than a printed or float32 key would tell apart.
-        yield f"the last digits of {name}", replace(problem, **{name: (1 + 2**-27) * getattr(problem, name)})
+        yield f"the last digits of {name}", replace(problem, **{name: (1 + 2**-27) * value})
     yield "p", replace(problem, p=problem.p + 1)
     yield (
         "start.z",
@@ -54,22 +57,46 @@ def _neighbours(problem: Problem) -> Iterator[tuple[str, Problem]]:
 def _repeated_calls(trial: Trial, case: Case) -> None:
     for name, neighbour in _neighbours(case.problem):
         against_reference(trial, case.problem, case.steps)
-        against_reference(trial, neighbour, case.steps, note=f", called again with {name} changed")
+        against_reference(trial, neighbour, case.steps, note=f" (called again with {name} changed)")
         if trial.first_mismatch():
             return
 
 
 def _batch(trial: Trial, case: Case) -> None:
+    """The case's seed gives the batch's size, and whether its members are near neighbours or strangers."""
     problem: Problem = case.problem
-    random = np.random.default_rng(case.seed)
-    members = [problem, *(neighbour for _, neighbour in _neighbours(problem))]
-    size = _BATCH_SIZES[case.seed % len(_BATCH_SIZES)]
-    batch = [members[i] for i in random.permutation(len(members))[:size]]
-    if size > 2:
+    random, size = np.random.default_rng(case.seed), case.seed % _LARGEST_BATCH + 1
+    if case.seed // _LARGEST_BATCH % 2:
+        others = [neighbour for _, neighbour in _neighbours(problem)]
+    else:
+        claims = trial.engine.claims
+        in_span = {"target": ["in span"]} if "out-of-span" in claims.excludes else {}
+        gates = ["learned", *sorted(claims.supports)]
+        strangers = cases.runs([((problem.n, problem.k, problem.h), case.steps)], gate=gates, **in_span)
+        others = [other.problem for other in strangers.planned(random, size)]
+    batch = [problem, *(others[i] for i in random.permutation(len(others))[: size - 1])]
+    if len(batch) > 2:
         # A member that overflows must not take the others with it.
         batch[1] = replace(problem, lambda_m=trial.rounding.huge**0.5, lambda_q=trial.rounding.huge**0.5)
     for i, got in enumerate(trial.engine.run_batch(batch, case.steps)):
-        against_reference(trial, batch[i], case.steps, got, f", in member {i} of a batch of {size}")
+        against_reference(trial, batch[i], case.steps, got, f" (member {i} of a batch of {len(batch)})")
+
+
+def _planned_batches(random: np.random.Generator) -> Iterator[Case]:
+    """A batch is a second kernel, so it meets the sizes, gates and lengths that single calls do."""
+    tiny, tiled = (5, 3, 4), (33, 17, 129)
+    neighbours = [((tiny, 2), size) for size in (3, 1, 2, 9, 27, 27)] + [((tiled, 7), 17), ((tiled, 7), 5)]
+    strangers = [((tiny, 1), _LARGEST_BATCH)] * 3 + [
+        ((tiny, 2), 9),
+        (((4, 7, 1), 3), 9),
+        (((9, 5, 33), 1031), 5),
+    ]
+    strangers += [(((129, 41, 65), 1), 9), (((515, 21, 513), 1), 5), (((17, 9, 1031), 1), 5)]
+    for near, plan in enumerate([strangers, neighbours]):
+        for i, (run, size) in enumerate(plan):
+            target = {"target": [("in span", "out of span")[i % 2]]}
+            (case,) = cases.runs([run], **_LIVELY | target).planned(random, 1)
+            yield replace(case, seed=(case.seed // 256 * 2 + near) * _LARGEST_BATCH + size - 1)
 
 
 _LIVELY = {
@@ -100,10 +127,7 @@ PROPERTIES = [
         needs="batch",
         cases=_BATCHED.strategy(),
         examples=0,
-        planned=lambda random: (
-            replace(case, seed=case.seed // 5 * 5 + i % 5)
-            for i, case in enumerate(_BATCHED.planned(random, 15))
-        ),
+        planned=_planned_batches,
         fuzz_weight=0.2,
     ),
 ]

@@ -42,6 +42,7 @@ LONG_RUNS: list[tuple[Shape, int]] = [
     *[((65, 31, 17), 259), ((4, 7, 1), 512), ((9, 5, 33), 1031)],
 ]
 LONGEST_RUN: tuple[Shape, int] = ((5, 3, 4), 4111)
+WIDEST_RUN: tuple[Shape, int] = ((7, 2, 1100), 1031)
 
 # The range of the logit beta z in each phase.
 PHASES = {
@@ -69,6 +70,7 @@ _TABLE: dict[str, Sequence[Any]] = {
         decay: [*["some"] * 4, "none", "slight", "overshoot"]
         for decay in ("lambda_q", "lambda_m", "lambda_z")
     },
+    "decays": [*["apart"] * 10, "all equal", "all zero"],
     "gate": ["learned"],
 }
 
@@ -136,6 +138,8 @@ def _build(choice: dict[str, Any], random: np.random.Generator) -> Case:
         name: random.uniform(*shares[choice[name]]) / eta / max(1, steps / 3)
         for name in ("lambda_q", "lambda_m", "lambda_z")
     }
+    if choice["decays"] != "apart":
+        decays = dict.fromkeys(decays, max(decays.values()) * (choice["decays"] == "all equal"))
     if choice["settings"] == "paper":
         eta, decays = 0.02, {"lambda_q": 0.0, "lambda_m": 0.01, "lambda_z": 0.04}
     problem = Problem(

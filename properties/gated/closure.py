@@ -14,7 +14,7 @@ from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Curves, Trial
 
 _NAMED_STEPS = 259
-_P1, _P1_STEPS, _P1_SECONDS = "p1 on scalar", 70_000, 3.0
+_P1, _P1_STEPS, _P1_SECONDS = "p1 on scalar", 70_000, 5.0
 # Measuring sensitivity takes a step for each term, so one case in so many is measured.
 _MEASURED = 6
 
@@ -97,8 +97,10 @@ def _planned_steps(random: np.random.Generator) -> Iterator[Case]:
     yield from cases.single_steps(cases.SMALL_SHAPES).planned(random, 150)
     yield from cases.runs([((5, 3, 4), 0), ((33, 17, 129), 0)]).planned(random, 16)
     # Where q starts at zero, it shows the gate's far tail, and nothing else hides an error there.
-    tail = {"start": ["zero"], "phase": ["gate far shut", "gate shut"], "p": [1], "target": ["in span"]}
-    yield from cases.single_steps([(5, 3, 4)], **tail).planned(random, 36)
+    shut = ["gate far shut", "gate shut"]
+    yield from cases.single_steps([(5, 3, 4)], start=["zero"], phase=shut, p=[1], target=["in span"]).planned(
+        random, 36
+    )
     for logit in (-800.0, -745.0, -710.0, 710.0, 800.0, -5e-12, 5e-12, -1e-7, 1e-7, -5e-3, 5e-3):
         for case in cases.single_steps([(5, 3, 4)]).planned(random, 2):
             start = replace(case.problem.start, z=logit / case.problem.beta)
@@ -108,8 +110,13 @@ def _planned_steps(random: np.random.Generator) -> Iterator[Case]:
 def _planned_runs(random: np.random.Generator) -> Iterator[Case]:
     yield from cases.runs(cases.SHORT_RUNS).planned(random, 90)
     yield from cases.runs(cases.LONG_RUNS).planned(random, 15)
-    # Still moving at its last step, so that a late slip is not forgotten by a converged run.
+    # These are still moving at their last step, so that a late slip is not forgotten by a converged run.
     yield from cases.runs([cases.LONGEST_RUN], pace=[0.125]).planned(random, 1)
+    # Ports often have a path of their own for a target in span, and for a start without memory.
+    for target, start in (("in span", "no memory"), ("out of span", "no memory"), ("out of span", "random")):
+        yield from cases.runs([cases.WIDEST_RUN], pace=[0.125], target=[target], start=[start]).planned(
+            random, 1
+        )
 
 
 def _ablation(gate: Gate, claim: str) -> Property:

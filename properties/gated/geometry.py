@@ -43,7 +43,7 @@ class Hessian:
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
         top = np.maximum((self.qq + self.mm).max(axis=1), self.zz) + border
         overshoot = np.where(self._definite(np.full_like(top, 2 / eta), -1), 0, eta * top - 1)
-        return np.maximum(1 + eta * high, overshoot)
+        return np.asarray(np.maximum(1 + eta * high, overshoot))
 
     def _definite(self, shift: Array, sign: int) -> NDArray[np.bool_]:
         """Whether shift I + sign H is positive definite: each block is, and so is the Schur complement."""

@@ -16,7 +16,9 @@ from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Trial, norm
 
 
-def _other_heldout_sets(problem: Problem, random: np.random.Generator) -> Iterator[tuple[str, Problem]]:
+def _other_heldout_sets(
+    problem: Problem, huge: float, random: np.random.Generator
+) -> Iterator[tuple[str, Problem]]:
     phi, y = problem.phi_heldout, problem.y_heldout
     order, kept = random.permutation(problem.h), (problem.h + 1) // 2
     sets = {
@@ -27,6 +29,7 @@ def _other_heldout_sets(problem: Problem, random: np.random.Generator) -> Iterat
             1e3 * random.standard_normal(phi.shape) + 1e3,
             1e3 * random.standard_normal(problem.h) - 1e3,
         ),
+        "so large that their risk overflows": (huge**0.6 * (phi + 1), np.full_like(y, -(huge**0.6))),
     }
     for name, (other_phi, other_y) in sets.items():
         yield name, replace(problem, phi_heldout=other_phi, y_heldout=other_y)
@@ -38,12 +41,13 @@ def _heldout_invariance(trial: Trial, case: Case) -> None:
     if trial.engine.claims.deterministic:
         trial.regimes.add("bit for bit")
         exactly = np.where(np.isfinite(allowed.train_risk), 0.0, np.inf)
-        allowed = replace(
-            allowed, train_risk=exactly, **dict.fromkeys("qmz", 0.0 if allowed.q < math.inf else math.inf)
-        )
-    for name, other in _other_heldout_sets(case.problem, np.random.default_rng(case.seed)):
+        state = 0.0 if allowed.q < math.inf else math.inf
+        allowed = replace(allowed, train_risk=exactly, q=state, m=state, z=state)
+    for name, other in _other_heldout_sets(
+        case.problem, trial.rounding.huge, np.random.default_rng(case.seed)
+    ):
         got = trial.run(other, case.steps)
-        compare_traces(trial, got, base, allowed, ("train_risk",), f", with held-out rows {name}")
+        compare_traces(trial, got, base, allowed, ("train_risk",), f" (with held-out rows {name})")
 
 
 def _span(trial: Trial, case: Case) -> None:
@@ -60,7 +64,7 @@ def _span(trial: Trial, case: Case) -> None:
     with np.errstate(all="ignore"):
         projected = basis @ (basis.T @ memory)
     trial.compare(
-        "final.m, against its projection on the span", memory, projected, allowed.m, step=case.steps
+        "final.m (against its projection on the span)", memory, projected, allowed.m, step=case.steps
     )
 
 

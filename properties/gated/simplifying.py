@@ -30,6 +30,8 @@ def simpler(problem: Problem) -> Iterator[Problem]:
     for name in ("z", "m", "q"):
         for value in _plainer(getattr(start, name), 0.0):
             yield replace(problem, start=replace(start, **{name: value}))
+    if abs(problem.beta * start.z) > 8:
+        yield from (replace(problem, start=replace(start, z=share * start.z)) for share in (0.5, 0.8))
     targets = ("y_train", "y_heldout") if problem.theta is None else ("theta",)
     for name in ("phi_train", "phi_heldout", *targets):
         yield from (_with(problem, **{name: value}) for value in _plainer(getattr(problem, name), 1.0))

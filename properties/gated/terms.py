@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ TERMS = (
     "the held-out risk",
 )
 # Dials that turn several terms at once.
-GROUPS = ("every data gradient", "every decay", "both risks", "eta", "beta", "mu")
+GROUPS = ("every data gradient", "every decay", "each risk", "eta", "beta", "the logit in the sigmoid", "mu")
 _NUDGE = 2.0**-20
 
 
@@ -35,7 +36,7 @@ def one_step(
 ) -> Trace:
     """Each term is multiplied by its dial.
 
-    The parameters in `early` are updated before the others' gradients are taken, with a new residual or the old.
+    The parameters in `early` move before the others' gradients are taken, with a new residual or the old.
     """
 
     def dial(*names: str) -> float:
@@ -44,8 +45,9 @@ def one_step(
     eta, beta = problem.eta * dial("eta"), problem.beta * dial("beta")
     b = np.sqrt(problem.mu * dial("mu") * problem.n)
 
-    def look(state: State, kept: Array | None = None) -> tuple[float, float, dict[str, Array]]:
-        s, one_minus_s = np.exp(-np.logaddexp(0, [-beta * state.z, beta * state.z]))
+    def look(state: State, kept: Array | None = None) -> tuple[Any, Any, dict[str, Array]]:
+        logit = dial("the logit in the sigmoid") * beta * state.z
+        s, one_minus_s = np.exp(-np.logaddexp(0, [-logit, logit]))
         g = dial("the gate g") * s**problem.p
         rule, memory = problem.phi_train @ state.q, b * state.m
         paths = (
@@ -55,12 +57,12 @@ def one_step(
         miss = g * (problem.phi_heldout @ state.q) - problem.y_heldout
         by_z = problem.p * beta * g * one_minus_s * ((rule - memory) @ r) * (problem.gate == "learned")
         return (
-            dial("the train risk", "both risks") * (r @ r) / problem.n,
-            dial("the held-out risk", "both risks") * (miss @ miss) / problem.h,
+            dial("the train risk", "each risk") * (r @ r) / problem.n,
+            dial("the held-out risk", "each risk") * (miss @ miss) / problem.h,
             {"q": g * (r @ problem.phi_train), "m": (1 - g) * b * r, "z": by_z, "residual": r},
         )
 
-    def moved(gradient: dict[str, Array], names: Collection[str]) -> dict[str, Array]:
+    def moved(gradient: dict[str, Array], names: Collection[str]) -> dict[str, Any]:
         return {
             name: getattr(problem.start, name)
             * (1 - eta * getattr(problem, f"lambda_{name}") * dial(f"the decay of {name}", "every decay"))

@@ -24,6 +24,13 @@ CAUSES = {
     "both_curves_one_step_late": "one step late",
     "final_state_one_step_ahead": "one update too many",
     "sigmoid_overflows_when_open": "overflow",
+    "sigmoid_through_tanh": "the sigmoid loses its tail",
+    "mu_ignored": "mu is ignored",
+    "start_memory_ignored": "start.m is ignored",
+    "slope_wrong_at_p_2_only": "only at some p, such as 2",
+    "remainder_of_8_rows_dropped": "only at some sizes",
+    "normalised_before_splitting": "training depends on the held-out rows",
+    "residual_broadcast": "the train risk",
 }
 
 

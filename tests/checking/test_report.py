@@ -74,7 +74,7 @@ def test_the_page_in_a_browser(failed, tmp_path):
             verdictBottom: page.querySelector('#verdict').getBoundingClientRect().bottom,
             overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
             scripts: all('script').length,
-            pictures: all('img').map((picture) => picture.naturalWidth > 0 && picture.src.startsWith('data:')),
+            pictures: all('img').map((img) => img.naturalWidth > 0 && img.src.startsWith('data:')),
             mathHeight: page.querySelector('math').getBoundingClientRect().height,
             namesAsText: page.body.textContent.includes('script>document.title'),
           }}) + 'END'"></iframe>""")

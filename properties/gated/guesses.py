@@ -1,0 +1,151 @@
+"""Known mistakes, tried against single steps of the engine. One is named only if it fits every step."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+
+from gateclock.models.errors import InputError
+from gateclock.models.gated.problem import Problem, Trace
+from gateclock.properties.gated.bounds import Allowance
+from gateclock.properties.gated.terms import GROUPS, TERMS, one_step, scaled_gaps, slope
+from gateclock.properties.trial import norm
+
+_DECAYS = ("lambda_q", "lambda_m", "lambda_z")
+_FACTORS: dict[str, Callable[[Problem], float]] = {
+    "n": lambda problem: problem.n,
+    "1/n": lambda problem: 1 / problem.n,
+    "1/eta": lambda problem: 1 / problem.eta,
+    "eta": lambda problem: problem.eta,
+    "1/p": lambda problem: 1 / problem.p,
+    "1/beta": lambda problem: 1 / problem.beta,
+    "1/mu": lambda problem: 1 / problem.mu,
+    "mu": lambda problem: problem.mu,
+    "sqrt(mu)": lambda problem: problem.mu**0.5,
+    "1/sqrt(mu)": lambda problem: problem.mu**-0.5,
+    "h": lambda problem: problem.h,
+    "h/n": lambda problem: problem.h / problem.n,
+    "n/(n - 1)": lambda problem: problem.n / max(problem.n - 1, 1),
+}
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One step of the engine."""
+
+    problem: Problem
+    got: Trace
+    allowed: Allowance
+
+    def misfit(self, guess: Trace) -> float:
+        gaps = scaled_gaps(self.got, guess, self.allowed)
+        return float(max(norm(np.where(np.isnan(gap), math.inf, gap)) for gap in gaps))
+
+    @property
+    def fault(self) -> float:
+        return self.misfit(self.allowed.path.trace)
+
+    def explained_by(self, guess: Trace) -> bool:
+        # The allowance was sized for the true step; a far larger step rounds more, in proportion.
+        return self.misfit(guess) <= min(1 + 1e-9 * self.fault, self.fault / 4) < math.inf
+
+    def factor(self, term: str) -> tuple[float, float] | None:
+        """The setting of this one dial that gives the engine's result, by Gauss-Newton, and its precision."""
+        factor, steepness = 1.0, 0.0
+        for _ in range(12):
+            guess = one_step(self.problem, {term: factor})
+            pull = np.concatenate(slope(self.problem, term, factor, guess, self.allowed))
+            steepness = norm(pull)
+            if not 0 < steepness < math.inf:
+                return None
+            change = (pull / steepness) @ np.concatenate(scaled_gaps(self.got, guess, self.allowed))
+            factor += change / steepness
+            if abs(change) < 0.01:
+                break
+        if not self.explained_by(one_step(self.problem, {term: factor})):
+            return None
+        return factor, 4 / steepness + 1e-9 * abs(factor - 1)
+
+
+def fitting_guess(failing: list[Probe]) -> tuple[str, Callable[[Problem], Trace]] | None:
+    """A mistake that gives what the engine gave on all of these steps, and the step that it takes."""
+    for cause, guess in _rewirings():
+        with suppress(InputError):
+            if all(probe.explained_by(guess(probe.problem)) for probe in failing):
+                return cause, guess
+    for term in (*TERMS, *GROUPS):
+        fits = [fit for probe in failing if (fit := probe.factor(term))]
+        if len(fits) == len(failing):
+            cause = f"{term} {_describe([probe.problem for probe in failing], fits)}"
+            return cause, partial(one_step, dials={term: fits[0][0]})
+    return None
+
+
+def _rewirings() -> Iterator[tuple[str, Callable[[Problem], Trace]]]:
+    """Mistakes that no single dial imitates."""
+
+    def swapped(one: str, other: str) -> Callable[[Problem], Trace]:
+        return lambda problem: one_step(
+            replace(problem, **{one: getattr(problem, other), other: getattr(problem, one)}), {}
+        )
+
+    def early(names: tuple[str, ...], old_residual: bool) -> Callable[[Problem], Trace]:
+        return lambda problem: one_step(problem, {}, names, old_residual)
+
+    def rounded(*names: str) -> Callable[[Problem], Trace]:
+        return lambda problem: one_step(
+            replace(problem, theta=None, **{name: _single(getattr(problem, name)) for name in names}), {}
+        )
+
+    def rounded_b(problem: Problem) -> Trace:
+        return one_step(
+            replace(problem, mu=float(np.float32(math.sqrt(problem.mu * problem.n))) ** 2 / problem.n), {}
+        )
+
+    def without_start(name: str) -> Callable[[Problem], Trace]:
+        return lambda problem: one_step(
+            replace(problem, start=replace(problem.start, **{name: 0 * getattr(problem.start, name)})), {}
+        )
+
+    yield "mu is ignored", lambda problem: one_step(replace(problem, mu=1.0), {})
+    yield "p is ignored", lambda problem: one_step(replace(problem, p=1), {})
+    for name in "qmz":
+        yield f"start.{name} is ignored", without_start(name)
+    for one, other in combinations(_DECAYS, 2):
+        yield f"{one} and {other} are swapped", swapped(one, other)
+    for count, old_residual in product((2, 1), (False, True)):
+        for names in combinations("qmz", count):
+            seen = f"the other gradients see the new {' and '.join(names)}"
+            yield f"the update is not simultaneous: {seen}", early(names, old_residual)
+    for name in ("eta", "beta", "mu", *_DECAYS, "phi_train", "y_train", "phi_heldout", "y_heldout"):
+        yield f"{name} is rounded to float32", rounded(name)
+    yield "the features are rounded to float32", rounded("phi_train", "phi_heldout")
+    yield "B is rounded to float32", rounded_b
+
+
+def _single(value: Any) -> Any:
+    return np.float32(value)
+
+
+def _describe(problems: list[Problem], fits: list[tuple[float, float]]) -> str:
+    def matches(value: Callable[[Problem], float]) -> bool:
+        return all(
+            abs(factor - value(problem)) <= within
+            for problem, (factor, within) in zip(problems, fits, strict=True)
+        )
+
+    best = min(fits, key=lambda fit: fit[1])[0]
+    if matches(lambda _: 0):
+        return "is missing"
+    if matches(lambda _: -1):
+        return "has the wrong sign"
+    shown = f"{best:.6g}" if abs(best - 1) > 1e-3 else f"1 {'+' if best > 1 else '-'} {abs(best - 1):.2g}"
+    named = next((name for name, value in _FACTORS.items() if matches(value)), None)
+    if matches(lambda _: best):
+        return f"is multiplied by {shown}" + (f" (which is {named} here)" if named else "")
+    return f"is multiplied by {named}" if named else f"is off by a factor that varies ({shown} in one case)"
