@@ -137,7 +137,7 @@ class Trial:
         return min((c for c in self.comparisons if c.ratio > 1), key=lambda c: c.step, default=None)
 
     def worst(self) -> Comparison | None:
-        return max(self.comparisons, key=lambda c: c.ratio, default=None)
+        return max(self.comparisons, key=lambda c: (c.ratio, c.allowed), default=None)
 
     def _record(self, comparison: Comparison) -> None:
         # A bound that is infinite or NaN decides nothing, and must not count as agreement.

@@ -54,13 +54,9 @@ def distinct_failures(report: Report) -> list[tuple[str, Failure, list[str]]]:
     ]
 
 
-def sensitivity_text(results: list[PropertyResult]) -> str | None:
-    least = {term: size for result in results for term, size in result.sensitivity.items()}
-    if not least or any(result.status == "fail" for result in results):
-        return None
-    return (
-        f"a relative error of {max(least.values()):.1e} in any one of {len(least)} terms would have been seen"
-    )
+def sensitivity(results: list[PropertyResult]) -> float | None:
+    """The least relative error that would have been seen whichever term it was in."""
+    return max((least for result in results for least in result.sensitivity.values()), default=None)
 
 
 def report_text(report: Report, *, failures: bool = True) -> str:
@@ -79,7 +75,12 @@ def report_text(report: Report, *, failures: bool = True) -> str:
         parts.append(
             table(header, [_engine_row(engine, report.results_of(engine)) for engine in report.engines])
         )
-    ending = [gate_text(report), sensitivity_text(report.results) if len(report.engines) == 1 else None]
+    ending = [gate_text(report)]
+    if report.verdict == "pass" and (least := sensitivity(report.results)):
+        measured = ", ".join(dict.fromkeys(result.model for result in report.results if result.sensitivity))
+        ending.append(
+            f"a relative error of {least:.1e} in any one term of the {measured} update would have been seen"
+        )
     lines = [line[0].upper() + line[1:] + "." for line in ending if line]
     return "\n\n".join([*parts, "\n".join([*lines, f"{report.verdict.upper()}: {report.reason}"])])
 
