@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gateclock.gated.registry.sealing import seal as seal
     from gateclock.gated.run_files import problem as problem
     from gateclock.gated.running import run as run
+    from gateclock.gated.sweeps.sweeping import sweep as sweep
     from gateclock.gated.verifying import verify as verify
     from gateclock.logs.classifying import classify as classify
     from gateclock.models.errors import InputError as InputError

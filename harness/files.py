@@ -140,3 +140,22 @@ def write_text(path: Path, text: str, *, replace: bool) -> None:
 
 def write_json(path: Path, document: object, *, replace: bool) -> None:
     write_text(path, json.dumps(document, indent=1, allow_nan=False) + "\n", replace=replace)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only command that writes to the folder. The system frees the lock if the command is killed."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another gateclock command is working in {folder}; let it finish") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()

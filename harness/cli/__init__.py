@@ -6,11 +6,16 @@ from typing import Annotated
 
 import typer
 
-from gateclock.cli import certificates, checks, clock, logs, registry, reproduce, sweeps
+from gateclock.cli import certificates, checks, clock, logs, process, registry, reproduce, sweeps
 from gateclock.models.errors import InputError
 from gateclock.terminal import inert
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 for commands in (checks, certificates, clock, logs, sweeps):
     app.add_typer(commands.app)
 app.add_typer(registry.app, name="registry")
@@ -32,11 +37,18 @@ def overview(
 
 
 def main() -> None:
+    process.prepare()
     try:
         sys.exit(app(prog_name="gateclock", standalone_mode=False))
     except InputError as error:
         message = str(error)
     except typer.TyperException as error:
         message = error.format_message()
+        if context := getattr(error, "ctx", None):
+            message += f" (see {context.command_path} --help)"
+    except MemoryError:
+        message = "out of memory"
+    except OSError as error:
+        message = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
     print("gateclock:", inert(" ".join(message.splitlines())), file=sys.stderr)
     sys.exit(2)

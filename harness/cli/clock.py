@@ -1,16 +1,10 @@
 """The commands that predict the clock, and that train to compare with it."""
 
-import atexit
-import gc
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from typing import Annotated
 
 import typer
 
-from gateclock.cli import common
+from gateclock.cli import common, process
 
 app = typer.Typer()
 
@@ -22,13 +16,11 @@ def predict(
     out: common.OutOption = None,
     as_json: common.JsonOption = False,
 ) -> None:
-    """Predict the step at which a run groks, with the gate's verdict beside it.
+    """Predict the step at which a run groks.
 
-    With --out, plots both risks, the gate and the events in prediction.png. Exits 0 whatever it finds.
+    Gives the gate's verdict too, and exits 0 whatever it finds. With --out, plots both risks, the gate and
+    the events in prediction.png.
     """
-    # Importing numba makes long-lived objects; scanning them, then and at exit, costs a third of a run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     from gateclock.gated.predicting import predict
 
     keys = _run_keys(source, settings)
@@ -56,7 +48,7 @@ def run(
     from gateclock.gated.running import run
 
     keys = _run_keys(source, settings)
-    with _stdout_kept_clear():
+    with process.hosting_users_code():
         result = run(source, engine, no_gate=no_gate, out=out, progress=True, **keys)
     common.finish(result, as_json=as_json, holds=result.verdict == "agrees")
 
@@ -67,24 +59,3 @@ def _run_keys(source: str, settings: list[str] | None) -> dict[str, str]:
     keys = parse_settings(settings)
     load_run(source, keys)  # so that `--set out=x` is an unknown key, and never an argument of the verb
     return keys
-
-
-@contextmanager
-def _stdout_kept_clear() -> Iterator[None]:
-    """Send to stderr whatever an engine prints: from Python, from C, from a child process or at exit."""
-
-    def divert() -> None:
-        if sys.__stdout__:
-            sys.__stdout__.flush()
-        os.dup2(2, 1)
-
-    saved = os.dup(1)
-    divert()
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        divert()
-        os.dup2(saved, 1)
-        os.close(saved)
-        atexit.register(divert)  # runs before the engine's own handlers, and before C flushes its buffer

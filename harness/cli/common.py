@@ -26,5 +26,5 @@ class Result(Protocol):
 
 def finish(result: Result, *, as_json: bool, holds: bool = True) -> NoReturn:
     """Print the result, and exit 0 if what was checked holds, otherwise 1."""
-    print(json.dumps(result.to_json(), allow_nan=False) if as_json else inert(str(result)))
+    print(json.dumps(result.to_json(), allow_nan=False) if as_json else inert(str(result)), flush=True)
     raise typer.Exit(0 if holds else 1)

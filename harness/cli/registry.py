@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
+from gateclock.cli import process
 from gateclock.cli.common import JsonOption, OutOption, finish
 
 app = typer.Typer(
-    help="The paper's prospective protocol: seal predictions, observe, then judge.",
+    help="Seal predictions, observe, then judge: the paper's protocol.",
     epilog="Example: gateclock registry seal my-registry",
 )
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The registry's folder.")]
@@ -30,7 +31,7 @@ def seal(
     finish(result, as_json=as_json, holds=result.verdict == "success")
 
 
-@app.command(epilog="Example: gateclock registry observe my-registry --engine my_engine.py:train")
+@app.command(epilog="Example: gateclock registry observe my-registry --engine mine.py:train")
 def observe(
     folder: Folder,
     engine: Annotated[str, typer.Option("--engine", metavar="ENGINE", help="What trains.")] = "autograd",
@@ -39,7 +40,8 @@ def observe(
     """Train every sealed cell, or resume doing so. Exit 1 if a cell has a recorded failure."""
     from gateclock.gated.registry import observing
 
-    result = observing.observe(folder, engine, progress=True)
+    with process.hosting_users_code():
+        result = observing.observe(folder, engine, progress=True)
     finish(result, as_json=as_json, holds=result.verdict == "success")
 
 

@@ -10,7 +10,7 @@ from gateclock.cli import common
 app = typer.Typer()
 
 
-@app.command(epilog="Example: gateclock sweep p1 --vary beta=4:24:64 --vary lambda_m=0.001:0.1:64:log")
+@app.command(epilog="Example: gateclock sweep p1 --vary beta=4:24:64 --vary eta=0.01,0.02")
 def sweep(
     source: common.RunArgument,
     vary: Annotated[
@@ -25,9 +25,9 @@ def sweep(
     scheduler: common.SchedulerOption = None,
     as_json: common.JsonOption = False,
 ) -> None:
-    """Predict every cell of a grid of runs, and write cells.csv and a picture.
+    """Predict every cell of a grid of runs.
 
-    After a kill, the same command resumes. Exits 0 whatever the cells hold.
+    Writes cells.csv and a picture. After a kill, the same command resumes. Exits 0 whatever the cells hold.
     """
     from gateclock.gated.run_files import parse_settings
     from gateclock.gated.sweeps.sweeping import sweep_keys

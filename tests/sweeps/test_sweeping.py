@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import gateclock
 from gateclock import InputError
-from gateclock.gated.registry.folder import locked
+from gateclock.files import locked
 from gateclock.gated.sweeps import sweeping
 from gateclock.gated.sweeps.grid import make_grid
 

@@ -1,8 +1,6 @@
 """The trainer: a worker takes some cells one chunk further. It is given problems and nothing else."""
 
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any
@@ -38,10 +36,9 @@ class Chunk:
 def train_chunk(order: Order) -> Chunk:
     given: list[Problem] = []
     problems, size = list(order.problems.values()), order.until - order.done
-    with redirect_stdout(sys.stderr):  # stdout is for the command's result
-        trainer = Trainer(order.engine)
-        trainer.engine = _watched(trainer.engine, given.extend)
-        ((reached, traces),) = trainer.chunks(problems, order.until, size, done=order.done)
+    trainer = Trainer(order.engine)
+    trainer.engine = _watched(trainer.engine, given.extend)
+    ((reached, traces),) = trainer.chunks(problems, order.until, size, done=order.done)
     # Hashed after the engine has returned, so that one which rewrites its input is found out.
     arrays = dict(zip(order.problems, map(array_hashes, given), strict=True))
     return Chunk(order.batch, reached, dict(zip(order.problems, traces, strict=True)), arrays)

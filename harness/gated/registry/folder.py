@@ -1,7 +1,6 @@
-"""A registry's folder: its files, the hashes that show any change to them, and its lock."""
+"""A registry's folder: its files, and the hashes that show any change to them."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic
@@ -77,25 +76,6 @@ def present(folder: Path, name: str) -> bool:
         return (folder / name).exists()
     except OSError as error:
         raise InputError(f"cannot read {folder}: {error.strerror}") from None
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Be the only command that writes to the folder. The system frees the lock if the command is killed."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(folder / ".lock")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"another gateclock command is working in {folder}; let it finish") from None
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _read_stamped(path: Path, record: type[RecordT]) -> Stamped[RecordT]:

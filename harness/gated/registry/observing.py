@@ -1,15 +1,14 @@
 """`registry observe`: train every sealed cell, without sight of the predictions."""
 
 import inspect
-import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
 
 from gateclock import terminal
 from gateclock.engines.adapter import Engine, batch_of
+from gateclock.files import locked
 from gateclock.gated.registry import folder as stored
 from gateclock.gated.registry.batches import Batch
 from gateclock.gated.registry.checkpoints import Checkpoints, discard_checkpoints
@@ -37,7 +36,7 @@ def observe(
     folder = Path(folder)
     stamp = stored.read_seal(folder)
     seal = stamp.record
-    with stored.locked(folder):
+    with locked(folder):
         if stored.present(folder, stored.OBSERVATIONS):
             discard_checkpoints(folder)
             raise InputError(f"{folder} is observed already, and results are never overwritten; judge it")
@@ -53,8 +52,7 @@ def observe(
         runs = {name: _run(cell.run, folder) for name, cell in seal.cells.items() if not cell.failure}
         tasks, thresholds = _sealed_tasks(seal, runs), from_plain(Thresholds, seal.thresholds, "thresholds")
 
-        with redirect_stdout(sys.stderr):
-            trainer = Trainer(engine)
+        trainer = Trainer(engine)
         for name, run in runs.items():
             trainer.require_claims(run.problem(tasks[seal.cells[name].task]))
         begun = Observations(seal=stamp.digest, engine=_observer(trainer), cells={})

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gateclock import terminal
-from gateclock.files import write_json
+from gateclock.files import locked, write_json
 from gateclock.gated.registry import folder as stored
 from gateclock.gated.registry.fingerprints import array_hashes, source_hashes
 from gateclock.gated.registry.outcomes import outcome_of
@@ -50,7 +50,7 @@ def seal(
         except RankFailure as failure:
             tasks[name], described[name] = failure, SealedTask()
 
-    with stored.locked(folder):
+    with locked(folder):
         _require_unused(folder)
         cells = _predicted_cells(planned, tasks, prove, progress)
         requirements = before_observing(cells, planned.rule)

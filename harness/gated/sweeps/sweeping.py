@@ -10,7 +10,7 @@ import polars as pl
 
 from gateclock import pool, terminal
 from gateclock.certificates.gated.criteria import Verdict
-from gateclock.gated.registry.folder import locked
+from gateclock.files import locked
 from gateclock.gated.run_files import RunSource, load_task, with_keys
 from gateclock.gated.run_keys import KEYS
 from gateclock.gated.sweeps.batches import PART, RESULTS, batches, compute, least_batch_seconds
