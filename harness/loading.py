@@ -55,6 +55,8 @@ def _import_file(path: Path) -> ModuleType:
         name += "_"
     if str(path.parent) not in sys.path:
         sys.path.insert(0, str(path.parent))  # as `python file.py` would
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # so that engines/mine.py finds the project's other packages
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader  # a path that ends in .py always has a loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
