@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any, TypeVar, cast, overload
 
 import numba
+from numba.extending import register_jitable
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -36,6 +37,12 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
         return cast(FunctionT, dispatcher)
 
     return compile_lazily if function is None else compile_lazily(function)
+
+
+def allow_in_kernels(*functions: Callable[..., Any], **options: Any) -> None:
+    """Let kernels call these plain functions, which allocate nothing. Python goes on interpreting them."""
+    for function in functions:
+        register_jitable(error_model="numpy", _nrt=False, **options)(function)
 
 
 @cache

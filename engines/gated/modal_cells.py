@@ -8,7 +8,8 @@ from gateclock.engines.gated.modal import alone, pack
 from gateclock.engines.gated.modal_basis import Basis
 from gateclock.engines.gated.modal_kernel import HELDOUT, PARTS, STRIP, TRAIN, Cells, Shape, advance
 from gateclock.models.arrays import Array
-from gateclock.models.gated.endpoint_tally import Levels, Tally, new_tallies, observe_block
+from gateclock.models.gated.endpoint_kernels import observe_block
+from gateclock.models.gated.endpoint_tally import Levels, Tally, new_tallies
 from gateclock.models.gated.runs import Run
 from gateclock.models.jit import kernel
 from gateclock.models.lanes import aligned_zeros, width

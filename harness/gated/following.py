@@ -8,7 +8,8 @@ import numpy as np
 from gateclock.engines.gated.modal import stretches
 from gateclock.models.arrays import Array
 from gateclock.models.gated.endpoint import PAPER, Endpoint, read_tally, scales_of
-from gateclock.models.gated.endpoint_tally import Steps, new_tallies, observe_block
+from gateclock.models.gated.endpoint_kernels import observe_block
+from gateclock.models.gated.endpoint_tally import Steps, new_tallies
 from gateclock.models.gated.problem import Problem
 from gateclock.models.lanes import width
 

@@ -3,16 +3,15 @@
 import math
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from gateclock.models.arrays import as_array, finite_number, whole_number
 from gateclock.models.errors import InputError
+from gateclock.models.gated.endpoint_curves import tally_curves
+from gateclock.models.gated.endpoint_tally import NEVER, Levels, Steps, Tally, Watch
 from gateclock.models.gated.problem import Problem, Trace, read_trace
-
-if TYPE_CHECKING:
-    from gateclock.models.gated.endpoint_tally import Levels, Steps, Tally
 
 Category = Literal[
     "invalid",
@@ -54,7 +53,7 @@ class Thresholds:
         if self.window > LAST_STEP:
             raise InputError(f"window must be at most {LAST_STEP:,} steps")
 
-    def levels(self, y_power: float, reference_risk: float) -> "Levels":
+    def levels(self, y_power: float, reference_risk: float) -> Levels:
         return self.window, self.memorization * y_power, reference_risk, *self.progress
 
 
@@ -135,8 +134,6 @@ def endpoint(
     thresholds: Thresholds = PAPER,
 ) -> Endpoint:
     """The endpoint of two curves. `steps` is the logged step of each row; by default row t is step t."""
-    from gateclock.models.gated.endpoint_tally import new_tallies, observe_rows
-
     train = as_array("train_risk", train_risk, (None,))
     heldout = as_array("heldout_risk", heldout_risk, train.shape)
     if not len(train):
@@ -145,9 +142,7 @@ def endpoint(
     levels = thresholds.levels(
         finite_number("y_power", y_power, least=0), finite_number("reference_risk", reference_risk)
     )
-    tally = new_tallies(1)[0]
-    observe_rows(tally, levels, logged, train, heldout)
-    return read_tally(tally, levels, int(logged[-1]), thresholds)
+    return read_tally(tally_curves(levels, logged, train, heldout), levels, int(logged[-1]), thresholds)
 
 
 def endpoint_of(problem: Problem, trace: Trace, thresholds: Thresholds = PAPER) -> Endpoint:
@@ -179,10 +174,8 @@ def scales_of(problem: Problem) -> tuple[float, float]:
     return y_power, reference
 
 
-def read_tally(tally: "Tally", levels: "Levels", last_step: int, thresholds: Thresholds) -> Endpoint:
+def read_tally(tally: Tally, levels: Levels, last_step: int, thresholds: Thresholds) -> Endpoint:
     """The endpoint of a run whose every row, up to `last_step`, the tally has observed."""
-    from gateclock.models.gated.endpoint_tally import NEVER, Watch
-
     memory, early, half, late, finite = map(Watch._make, tally.tolist())
     remembers = memory.time != NEVER
     t_mem, t10, t50, t90, train_relapse, test_relapse = (
@@ -242,11 +235,11 @@ CRITERIA: dict[str, tuple[str, Literal["<=", ">="]]] = {
 }
 
 
-def _logged_steps(steps: Any, rows: int) -> "Steps":
+def _logged_steps(steps: Any, rows: int) -> Steps:
     logged = as_array("steps", steps, (rows,))
     if not ((logged >= 0) & (logged < LAST_STEP) & (logged == np.floor(logged))).all():
         raise InputError("steps must be whole numbers from 0 to below 2**53")
-    if (np.diff(logged) <= 0).any():
+    if (logged[1:] <= logged[:-1]).any():
         raise InputError("steps must rise from each row to the next")
     return logged.astype(np.int64)
 

@@ -3,6 +3,8 @@
 A tally is a row of watches. Each follows one condition along the run, and notes the first stretch of
 steps that holds it for a whole window. A stretch runs from a row that qualifies up to the step before
 the next row that does not, so sparse logs and whole curves are read alike.
+
+This is plain Python, so reading a log needs no compiler. `endpoint_kernels` compiles the same functions.
 """
 
 import math
@@ -10,10 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from gateclock.models.arrays import Array
-from gateclock.models.jit import kernel
-from gateclock.models.lanes import Lanes, Width, at_least, at_most, count, full, lane, load
 
 Tally = NDArray[np.void]
 Steps = NDArray[np.int64]
@@ -38,60 +36,17 @@ def new_tallies(cells: int) -> Tally:
     return np.full((cells, FINITE + 1), np.array(tuple(Watch()), np.dtype(fields, align=True)))
 
 
-@kernel
-def observe_rows(tally: Tally, levels: Levels, steps: Steps, train: Array, heldout: Array) -> None:
+def observe_each(tally: Any, levels: Levels, steps: Any, train: Any, heldout: Any) -> None:
+    """Compiled, it takes a `Tally` and arrays. Python is quicker with a list of dicts and with lists."""
     for row in range(len(steps)):
-        _observe(tally, levels, steps[row], train[row], heldout[row])
+        observe_row(tally, levels, steps[row], train[row], heldout[row])
 
 
-@kernel(_nrt=False)
-def observe_block(
-    tallies: Tally, levels: Levels, first: int, rows: int, train: Array, heldout: Array, lanes: Width
-) -> None:
-    """Take in steps `first` onwards of several cells. The risks are flat, by step and then by cell.
-    The cells are read a width of `lanes` at a time, which must divide their number.
-
-    Each condition is monotone in its risk, in floating point too. So where a cell's least and greatest
-    risks would both change no stretch, one row with the greatest stands for the whole block.
-    """
-    size = len(tallies)
-    for start in range(0, size, count(lanes)):
-        train_low, train_high = _extremes(train, start, rows, size, lanes)
-        heldout_low, heldout_high = _extremes(heldout, start, rows, size, lanes)
-        for at in range(count(lanes)):
-            tally, low = tallies[start + at], (lane(train_low, at), lane(heldout_low, at))
-            high = _or_inf(lane(train_high, at)), _or_inf(lane(heldout_high, at))
-            if _is_uneventful(tally, levels, low[0], low[1]) and _is_uneventful(
-                tally, levels, high[0], high[1]
-            ):
-                _observe(tally, levels, first + rows - 1, high[0], high[1])
-            else:
-                for row in range(rows):
-                    entry = row * size + start + at
-                    _observe(tally, levels, first + row, train[entry], heldout[entry])
-
-
-@kernel(inline="always")
-def _extremes(risks: Array, start: int, rows: int, size: int, lanes: Width) -> tuple[Lanes, Lanes]:
-    """The least that is a number, and the greatest, which is NaN if any is not finite."""
-    low, high, nothing = full(math.inf, lanes), full(-math.inf, lanes), full(0.0, lanes)
-    for row in range(rows):
-        risk = load(risks, row * size + start, lanes)
-        low, high, nothing = at_most(low, risk), at_least(high, risk), nothing + (risk - risk)
-    return low, high + nothing
-
-
-@kernel(inline="always")
-def _or_inf(risk: float) -> float:
-    return risk if math.isfinite(risk) else math.inf
-
-
-@kernel(_nrt=False)
-def _observe(tally: Tally, levels: Levels, step: int, train: float, heldout: float) -> None:
+def observe_row(tally: Any, levels: Levels, step: int, train: float, heldout: float) -> None:
     """Take in one row. A risk that is not finite meets no level."""
     window, memory = levels[0], tally[MEMORY]
     if not (math.isfinite(train) and math.isfinite(heldout)):
-        train, heldout = _or_inf(train), _or_inf(heldout)
+        train, heldout = or_inf(train), or_inf(heldout)
         if tally[FINITE]["lapse"] == NEVER:
             tally[FINITE]["lapse"] = step
     if memory["time"] == NEVER and memory["since"] == NEVER:
@@ -101,38 +56,14 @@ def _observe(tally: Tally, levels: Levels, step: int, train: float, heldout: flo
             watch = tally[index]
             watch["since"], watch["time"], watch["lapse"] = NEVER, NEVER, NEVER
             watch["longest"], watch["worst"] = 0, -math.inf
-    _follow(memory, window, step, train, levels[1])
-    shortfall = -_progress(memory["e_mem"], levels[2], heldout)
-    _follow(tally[EARLY], window, step, shortfall, -levels[3])
-    _follow(tally[HALF], window, step, shortfall, -levels[4])
-    _follow(tally[LATE], window, step, shortfall, -levels[5])
+    follow(memory, window, step, train, levels[1])
+    shortfall = -progress(memory["e_mem"], levels[2], heldout)
+    follow(tally[EARLY], window, step, shortfall, -levels[3])
+    follow(tally[HALF], window, step, shortfall, -levels[4])
+    follow(tally[LATE], window, step, shortfall, -levels[5])
 
 
-@kernel(_nrt=False, forceinline=True)
-def _is_uneventful(tally: Tally, levels: Levels, train: float, heldout: float) -> bool:
-    """Whether a row with these risks would open, close and confirm no stretch."""
-    progress = _progress(tally[MEMORY]["e_mem"], levels[2], heldout)
-    return bool(
-        (tally[FINITE]["lapse"] != NEVER or (math.isfinite(train) and math.isfinite(heldout)))
-        and _is_settled(tally[MEMORY], train <= levels[1])
-        and _is_settled(tally[EARLY], progress >= levels[3])
-        and _is_settled(tally[HALF], progress >= levels[4])
-        and _is_settled(tally[LATE], progress >= levels[5])
-    )
-
-
-@kernel(inline="always")
-def _is_settled(watch: Any, holds: bool) -> Any:
-    return (holds == (watch["since"] != NEVER)) & ((not holds) | (watch["time"] != NEVER))
-
-
-@kernel(inline="always")
-def _progress(e_mem: float, reference: float, heldout: float) -> float:
-    return (e_mem - heldout) / (e_mem - reference) if reference < e_mem < math.inf else -math.inf
-
-
-@kernel(forceinline=True)
-def _follow(watch: Any, window: int, step: int, value: float, most: float) -> None:
+def follow(watch: Any, window: int, step: int, value: float, most: float) -> None:
     holds = value <= most
     if holds and watch["since"] == NEVER:
         watch["since"] = step
@@ -147,3 +78,11 @@ def _follow(watch: Any, window: int, step: int, value: float, most: float) -> No
             watch["lapse"] = step
     if not holds:
         watch["since"] = NEVER
+
+
+def progress(e_mem: float, reference: float, heldout: Any) -> Any:
+    return (e_mem - heldout) / (e_mem - reference) if reference < e_mem < math.inf else -math.inf
+
+
+def or_inf(risk: float) -> float:
+    return risk if math.isfinite(risk) else math.inf

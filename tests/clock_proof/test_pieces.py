@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from clock_proof.exact_run import matrix, polar, precise
 from gateclock.certificates.gated.clock import bounds, curvature, matrices, sigmoid, stepping
 from gateclock.certificates.gated.clock.bounds import TINY, UNIT, Bound
-from gateclock.models.gated.endpoint_tally import observe_rows
+from gateclock.models.gated.endpoint_kernels import observe_rows
 
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
 reals = st.floats(-1e150, 1e150)

@@ -21,7 +21,8 @@ from gateclock.models.gated.endpoint import (
     read_tally,
     scales_of,
 )
-from gateclock.models.gated.endpoint_tally import new_tallies, observe_block
+from gateclock.models.gated.endpoint_kernels import observe_block, observe_rows
+from gateclock.models.gated.endpoint_tally import new_tallies
 from gateclock.models.gated.runs import Run
 from gateclock.models.lanes import width
 
@@ -115,6 +116,41 @@ def test_the_endpoint_is_the_naive_reading(log):
 def test_the_drawn_logs_reach_every_category(category):
     search = settings(max_examples=1000, phases=["generate"])
     assert ours(*find(logs(), lambda log: naive(*log)["category"] == category, settings=search)).criteria
+
+
+def row_by_row(steps, train, heldout, reference, limits):
+    tally, levels = new_tallies(1)[0], limits.levels(1.0, reference)
+    observe_rows(tally, levels, np.array(steps), np.array(train, float), np.array(heldout, float))
+    return read_tally(tally, levels, int(steps[-1]), limits)
+
+
+@settings(max_examples=400)
+@given(logs(), st.integers(0, 2**32), st.sampled_from([0, 0.3]))
+def test_skipping_rows_changes_no_margin(log, seed, noise):
+    steps, train, heldout, *scales = log
+    curves = np.array([train, heldout]) * (
+        1 + noise * np.random.default_rng(seed).uniform(-1, 1, (2, len(steps)))
+    )
+    assert ours(steps, *curves, *scales) == row_by_row(steps, *curves, *scales)
+
+
+def test_a_long_noisy_log_gives_what_its_rows_give():
+    steps = np.arange(200_000) * 3
+    noise = np.random.default_rng(0).uniform(0.5, 1.5, (2, len(steps)))
+    train, heldout = noise * [np.where(steps < 300_000, 0.01, 0.001), np.interp(steps, [4e5, 5e5], [1, 0.01])]
+    log = steps, train, heldout, 0.0, Thresholds()
+    assert ours(*log).t90 is not None
+    assert ours(*log) == row_by_row(*log)
+
+
+def test_the_endpoint_of_a_smooth_log_needs_no_compiler(python):
+    script = """
+import sys, numpy as np, gateclock
+step = np.arange(300_000)
+found = gateclock.classify({"step": step, "train_loss": 0.9**step, "val_loss": 1.0 * (step < 5000)})
+print(found.category, found.t90, "numba" in sys.modules)
+"""
+    assert python("-c", script).out == "genuine 5000 False\n"
 
 
 @settings(max_examples=400)

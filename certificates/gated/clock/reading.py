@@ -9,7 +9,8 @@ from gateclock.certificates.gated.clock.records import TIMES, Steps, Time
 from gateclock.certificates.gated.clock.risks import Envelope
 from gateclock.models.arrays import Array
 from gateclock.models.gated.endpoint import Category, Endpoint, Thresholds, read_tally
-from gateclock.models.gated.endpoint_tally import EARLY, MEMORY, NEVER, Levels, new_tallies, observe_rows
+from gateclock.models.gated.endpoint_kernels import observe_rows
+from gateclock.models.gated.endpoint_tally import EARLY, MEMORY, NEVER, Levels, new_tallies
 
 
 class Reading(NamedTuple):
