@@ -107,6 +107,7 @@ def _processes() -> Iterator[_Workers]:
     )
     finished = False
     try:
+        _launch(executor)
         yield _Workers(executor, worker_count)
         finished = True
     except BrokenExecutor as error:
@@ -115,9 +116,19 @@ def _processes() -> Iterator[_Workers]:
         executor.shutdown(kill_workers=not finished)
 
 
+def _launch(executor: Executor) -> None:
+    """The first call starts the workers. They inherit a blocked Ctrl-C, which would garble their start."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        executor.submit(int)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _follow_parent(parent: int) -> None:
     """In a worker: leave Ctrl-C to the parent, which stops us, and end when it ends, however it ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
     if sys.platform == "linux":  # reaches even compiled code that holds the GIL, as the thread cannot
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 

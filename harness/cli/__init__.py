@@ -1,54 +1,16 @@
 """The command line: a thin shell over the Python verbs. Each command imports its verb when it runs."""
 
 import sys
-from importlib.metadata import version
-from typing import Annotated
-
-import typer
-
-from gateclock.cli import certificates, checks, clock, logs, process, registry, reproduce, sweeps
-from gateclock.models.errors import InputError
-from gateclock.terminal import inert
-
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-for commands in (checks, certificates, clock, logs, sweeps):
-    app.add_typer(commands.app)
-app.add_typer(registry.app, name="registry")
-app.add_typer(reproduce.app, name="reproduce")
-
-
-@app.callback(invoke_without_command=True, epilog="Example: gateclock check my_engine.py:train")
-def overview(
-    context: typer.Context,
-    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
-) -> None:
-    """Check training engines, and predict, certify and sweep the gated model.
-
-    Exit 0: what was checked holds. 1: it does not, or could not be shown. 2: bad usage or input.
-    """
-    if show_version or context.invoked_subcommand is None:
-        print(version("gateclock") if show_version else context.get_help())
-        raise typer.Exit
 
 
 def main() -> None:
-    process.prepare()
     try:
-        sys.exit(app(prog_name="gateclock", standalone_mode=False))
-    except InputError as error:
-        message = str(error)
-    except typer.TyperException as error:
-        message = error.format_message()
-        if context := getattr(error, "ctx", None):
-            message += f" (see {context.command_path} --help)"
-    except MemoryError:
-        message = "out of memory"
-    except OSError as error:
-        message = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
-    print("gateclock:", inert(" ".join(message.splitlines())), file=sys.stderr)
-    sys.exit(2)
+        # Imported here, so that Ctrl-C is as quiet during start-up as later.
+        from gateclock.cli.process import prepare
+
+        prepare()
+        from gateclock.cli.dispatch import run
+
+        sys.exit(run())
+    except KeyboardInterrupt:
+        sys.exit(130)

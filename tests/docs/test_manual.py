@@ -21,7 +21,7 @@ import pytest
 import typer
 from markdown_it import MarkdownIt
 
-from gateclock.cli import app
+from gateclock.cli.dispatch import app
 
 ROOT = Path(__file__).parents[2]
 NOT_RUN = re.compile(r"^(make|pip install|git clone)\b.*", re.MULTILINE)
