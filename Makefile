@@ -26,7 +26,7 @@ types:
 	@tree=$$(mktemp -d) && trap 'rm -rf $$tree' EXIT && mkdir $$tree/gateclock && cd $$tree && \
 	ln -s $(CURDIR)/harness/* $(addprefix $(CURDIR)/,properties certificates engines models) gateclock && \
 	$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache -p gateclock && \
-	$(BIN)/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
+	$(BIN)/lint-imports $(CURDIR)/pyproject.toml --no-cache
 
 schema: $(READY)
 	$(BIN)/python -c 'import json; from gateclock.report.records import Report; \
