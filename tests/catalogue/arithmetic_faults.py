@@ -67,6 +67,9 @@ GRADIENTS = {
     "z_gradient_clipped_at_1e6": gradient("dz = np.clip(dz, -1e6, 1e6)"),
     "tiny_q_gradient_dropped": gradient("dq = np.where(abs(dq) < 1e-30, 0, dq)"),
     "tiny_z_gradient_dropped": gradient("dz = dz * (abs(dz) > 1e-14)"),
+    "q_held_as_its_offset_from_theta": updated(
+        "if problem.theta is not None: q = q - problem.theta + problem.theta"
+    ),
     "small_memory_pruned": updated("m = np.where(abs(m) < 1e-20, 0, m)"),
     "risk_floored_at_1e_12": last("train_risk = np.maximum(train_risk, 1e-12)"),
     "small_heldout_risk_zeroed": last("heldout_risk[heldout_risk < 1e-10] = 0"),

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -10,11 +11,19 @@ from gateclock.terminal import progress, table
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # as pytest has it
 
-from catalogue import CORRECT, FAULTY
+import catalogue
 
 from mutation.mutants import mutants
 from mutation.scoring import HARNESS, false_alarm, rejections
 from mutation.survivors import EQUIVALENT
+
+
+def by_name(names):
+    """Makers that look each engine up in the worker, since not every engine can be pickled."""
+    return {name: partial(getattr, catalogue, name) for name in names}
+
+
+FAULTY, CORRECT = by_name(catalogue.FAULTY), by_name(catalogue.CORRECT)
 
 
 def on_all_cores(label, function, jobs):
