@@ -1,13 +1,14 @@
 """Whether a symmetric matrix of integers is positive definite. Floats suggest; only integers decide."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from gateclock.certificates.gated.integers import Integers, bit_length, product
+from gateclock.certificates.gated.sizes import can_eliminate
 from gateclock.models.arrays import Array
 
-MAX_ELIMINATED = 65  # the numbers in exact elimination grow with each row
 _BITS = 256
 _BITS_A_ROUND = 40  # of the 53 that a float eigenbasis resolves
 
@@ -25,6 +26,9 @@ def examine(matrix: Integers) -> Finding:
     Each round takes a float eigenbasis, applies it exactly, and magnifies the directions that were too small
     for floats to resolve. If X' M X is definite, so is M, however poor the square matrix X.
     """
+    sizes = [bit_length(row) for row in matrix]
+    lifts = (max(sizes) - np.array(sizes, dtype=object)) // 2  # or small rows would be rounded away
+    matrix = matrix << np.add.outer(lifts, lifts)
     bases: list[Integers] = []
     for bits in range(_BITS, 0, -_BITS_A_ROUND):
         matrix = _shortened(matrix, bits + _BITS_A_ROUND)
@@ -35,7 +39,7 @@ def examine(matrix: Integers) -> Finding:
         if direction @ matrix @ direction <= 0:
             for basis in reversed(bases):
                 direction = basis @ direction
-            return Finding(False, direction)
+            return Finding(False, direction << lifts)
         largest = np.abs(values).max()
         basis = _whole(vectors * np.sqrt(largest / np.maximum(values, largest / 2**_BITS_A_ROUND)))
         bases.append(basis)
@@ -47,7 +51,8 @@ def least_sign(matrix: Integers) -> int | None:
     """The sign of the least eigenvalue, zero included; None for a large matrix that is not definite."""
     if examine(matrix).definite:
         return 1
-    if len(matrix) > MAX_ELIMINATED:
+    matrix = matrix // (math.gcd(*matrix.flat) or 1)
+    if not can_eliminate(len(matrix), bit_length(matrix)):
         return None
     previous = 1
     while len(matrix):  # Bareiss's elimination, in which each division is exact

@@ -5,6 +5,7 @@ from typing import Any
 from gateclock.certificates.gated.criteria import verdict
 from gateclock.certificates.gated.records import Box, GateCertificate, Inputs
 from gateclock.certificates.gated.sharpness import Sharpness
+from gateclock.certificates.gated.sizes import require_certifiable
 from gateclock.models import limits
 from gateclock.models.errors import InputError
 from gateclock.models.gated.problem import Problem
@@ -15,7 +16,7 @@ def certify_problem(
 ) -> GateCertificate:
     """The gate's verdict on the doubles given. `prove` adds the proof of the clock over `steps` steps."""
     entries = (problem.n + problem.h * prove) * problem.k
-    limits.within("the number of rules in a certificate", problem.k, limits.MAX_CERTIFIED_RULES)
+    require_certifiable(problem.phi_train)
     limits.within("the number of entries in a certificate", entries, limits.MAX_CERTIFIED_ENTRIES)
     clock = None
     if prove:

@@ -147,7 +147,10 @@ class Point:
     def ritz_value(self, x: Integers, bits: int) -> Fraction:
         """A lower bound of lambda_max: the top of H on the plane of x and the memory that x couples to."""
         a, coupling = (block.form(x) / (x @ x) for block in self.blocks)
-        return Fraction((a + self.d) / 2 + root_below((a - self.d) ** 2 / 4 + coupling, bits))
+        half_gap = abs(a - self.d) / 2
+        root_above = root_below(half_gap**2 + coupling, bits) / (1 - Fraction(1, 2**bits))
+        # The usual formula for the larger root would cancel where a is far below zero.
+        return Fraction(max(a, self.d) + (coupling and coupling / (half_gap + root_above)))
 
     @cached_property
     def lipschitz(self) -> Fraction:

@@ -11,8 +11,9 @@ from gateclock.certificates.gated.criteria import PAPER_LIMIT, STABLE_LIMIT, Ver
 from gateclock.certificates.gated.flow import resting_points
 from gateclock.certificates.gated.margins import below, fixed_point_radius
 from gateclock.certificates.gated.modes import Cells, Modes
-from gateclock.models import limits
+from gateclock.certificates.gated.sizes import require_certifiable
 from gateclock.models.arrays import Array
+from gateclock.models.errors import InputError
 from gateclock.models.gated.problem import Problem
 from gateclock.models.gated.runs import Run
 from gateclock.models.gated.tasks import Task
@@ -63,7 +64,9 @@ def _in_floats(modes: Modes, cells: Cells) -> list[tuple[Verdict | None, Array |
 def _exactly(problem: Problem, guess: Array | None) -> Verdict:
     from gateclock.certificates.gated.sharpness import Sharpness
 
-    if problem.k > limits.MAX_CERTIFIED_RULES:
+    try:
+        require_certifiable(problem.phi_train)
+    except InputError:
         return "undecided"
     sharpness = Sharpness(problem, guess)
     return verdict(sharpness.paper_criterion(problem.eta), sharpness.start_criterion(problem.eta))

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstr
 
 from gateclock.certificates.gated.clock.records import ClockProof
 from gateclock.certificates.gated.criteria import Verdict
+from gateclock.certificates.gated.sizes import require_certifiable
 from gateclock.models import limits
 from gateclock.models.errors import InputError
 from gateclock.models.gated.problem import Gate, Problem, State, require_size
@@ -73,12 +74,12 @@ class Inputs(_Record):
     def _shapes_agree(self) -> Self:
         n, k = len(self.phi_train), len(self.start.q)
         require_size("phi_train", n, k)
-        limits.within("the number of rules in a certificate", k, limits.MAX_CERTIFIED_RULES)
         rules = [*self.phi_train, *(self.phi_heldout or []), *([] if self.theta is None else [self.theta])]
         if any(len(row) != k for row in rules):
             raise InputError(f"theta and each row of features must have {k} entries, as start.q has")
         if not n == len(self.y_train) == len(self.start.m):
             raise InputError(f"y_train and start.m must have {n} entries, one for each row of phi_train")
+        require_certifiable(np.array(self.phi_train))
         return self
 
     def problem(self) -> Problem:
@@ -171,6 +172,11 @@ class GateCertificate(_Record):
         if self.definite is False:
             notes.append(
                 "The Hessian is only semidefinite: along its flat directions nothing pulls the run back."
+            )
+        if self.fixed_point == "zero-risk" and 0 in (self.inputs.lambda_m, self.inputs.lambda_z):
+            notes.append(
+                "With lambda_m = 0 or lambda_z = 0 this is one fixed point of a continuum. The run may "
+                "approach another, where the same step can be unstable."
             )
         if self.definite is None:
             notes.append("The Hessian was not shown to be definite, and may be only semidefinite.")

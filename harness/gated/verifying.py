@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from gateclock.certificates.gated.checker.claims import Claim, check
+from pydantic import BaseModel
+
+from gateclock.certificates.gated.checker.claims import LOGIC, Claim, check
 from gateclock.certificates.gated.clock.records import ClockProof
 from gateclock.certificates.gated.records import Box, CertificateFile, GateCertificate, Inputs
 from gateclock.files import read_json, validated
@@ -14,6 +16,18 @@ from gateclock.terminal import Printable, inert, table
 
 _REPORT = "gateclock.check-report"
 _VERSIONS = {"gateclock.gate-certificate": 1, _REPORT: 1}
+
+
+class _Listed(BaseModel):
+    label: str
+    verdict: str
+
+
+class _Report(BaseModel):
+    """The parts of a check report that are rechecked."""
+
+    certificates: list[GateCertificate]
+    gates: list[_Listed]
 
 
 @dataclass(frozen=True)
@@ -74,17 +88,17 @@ def verify(path: Path | str) -> Verification:
     """Recheck every certificate in a file written by `certify`, `check` or `pytest -m equivalence`."""
     path = Path(path)
     document = read_json(path, _VERSIONS)
-    is_report = document["kind"] == _REPORT
-    if is_report:
-        document = {"certificates": document.get("certificates")}
-    certificates = validated(CertificateFile, document, path).certificates
+    report = validated(_Report, document, path) if document["kind"] == _REPORT else None
+    certificates = (report or validated(CertificateFile, document, path)).certificates
     left_out = {
-        "the report's verdict, property results and identities; `gateclock check` reruns those": is_report,
+        "the report's verdict, property results and identities; `gateclock check` reruns those": report,
         "that the run approaches the fixed point in a box, which no certificate claims": any(
             isinstance(certificate.fixed_point, Box) for certificate in certificates
         ),
     }
     rechecked = [_recheck(certificate) for certificate in certificates]
+    if report:
+        _compare_listing(report.gates, rechecked)
     return Verification(path, rechecked, [text for text, applies in left_out.items() if applies])
 
 
@@ -94,6 +108,15 @@ def _recheck(certificate: GateCertificate) -> Rechecked:
     if certificate.clock is not None:
         claims.append(_rerun(certificate.inputs, certificate.clock))
     return Rechecked(certificate.label, certificate.verdict, claims)
+
+
+def _compare_listing(gates: list[_Listed], rechecked: list[Rechecked]) -> None:
+    """A report repeats each verdict in `gates`, which is what its summary counts."""
+    for at, one in enumerate(rechecked):
+        same = len(gates) == len(rechecked) and gates[at] == _Listed(
+            label=one.label, verdict=one.claimed_verdict
+        )
+        one.claims.append(Claim("gates", "lists each certificate's verdict, and no other", LOGIC, same))
 
 
 def _rerun(inputs: Inputs, clock: ClockProof) -> Claim:

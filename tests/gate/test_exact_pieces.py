@@ -17,7 +17,7 @@ from gateclock.certificates.gated.margins import EXP_ERROR
 from gateclock.certificates.gated.sigmoid import gate_values
 
 SIGNS = pytest.mark.parametrize(
-    "sign", [least_sign, lambda matrix: least_eigenvalue_sign(matrix.tolist())], ids=["prover", "checker"]
+    "sign", [least_sign, lambda matrix: least_eigenvalue_sign(matrix.tolist)], ids=["prover", "checker"]
 )
 
 
@@ -74,6 +74,18 @@ def test_a_zero_diagonal_hides_no_negative_direction(sign):
 @SIGNS
 def test_a_large_singular_matrix_is_left_open(sign):
     assert sign(np.ones((70, 70), dtype=int).astype(object)) is None
+
+
+@SIGNS
+def test_a_singular_matrix_of_long_numbers_is_left_open_unless_they_share_a_factor(sign):
+    factor = whole(0, (2, 64), 400)
+    assert sign(factor.T @ factor) is None
+    assert sign(np.full((64, 64), 3**2500, dtype=object)) == 0
+
+
+@SIGNS
+def test_rows_of_far_apart_sizes_need_no_elimination(sign):
+    assert sign(np.diag(np.array([1] * 69 + [2**2000], dtype=object))) == 1
 
 
 @pytest.mark.parametrize("z", [2.0**-52, -(2.0**-52), 1e-300, 0.3, -2.0, 11.0, -199.0, 800.0, -800.0, -1e300])

@@ -9,7 +9,10 @@ import gateclock
 from gate.references import assert_encloses, flint_sharpness, random_problem
 from gateclock.certificates.gated import quick
 from gateclock.certificates.gated.checker.claims import check
+from gateclock.certificates.gated.flow import resting_points
 from gateclock.certificates.gated.gate import certify_problem
+from gateclock.certificates.gated.margins import fixed_point_radius
+from gateclock.certificates.gated.modes import Modes
 from gateclock.certificates.gated.quick import gate_verdict, gate_verdicts
 from gateclock.engines.gated.modal import modal
 from gateclock.models.gated import tasks
@@ -99,6 +102,28 @@ def test_a_semidefinite_hessian_is_said_to_be_so(keys):
     certificate = of(**keys)
     assert (certificate.verdict, certificate.definite) == ("certified", False)
     assert "only semidefinite" in certificate.notes[1]
+
+
+def test_a_continuum_of_fixed_points_is_said_to_hold_sharper_ones():
+    problem = gateclock.problem("p1", lambda_m=0, q0=5)
+    certificate, end = certified(problem), modal(replace(problem, eta=0.002), 1_000_000).final
+    assert (certificate.verdict, certified(replace(problem, start=end)).start_criterion) == (
+        "certified",
+        False,
+    )
+    assert "may approach another" in certificate.notes[2]
+
+
+def test_a_start_flatter_than_the_working_precision_is_confirmed():
+    problem = gateclock.problem("p1", lambda_m=0, lambda_z=0, z0=1000)
+    certificate = certified(replace(problem, phi_train=np.zeros((1, 1)), y_train=np.zeros(1)))
+    assert (certificate.verdict, certificate.start_lambda_max[0]) == ("certified", "0")
+
+
+@pytest.mark.parametrize("beta", [1e30, 1e45, 1e54])  # up to where the quick gate stops deciding
+def test_a_start_with_a_vast_negative_curvature_is_enclosed(beta):
+    certificate = of(p=7, beta=beta, q0=1, z0=0, eta=1e-95)
+    assert (certificate.start_criterion, certificate.start_lambda_max is None) == (True, False)
 
 
 def test_one_bit_of_rank_makes_the_hessian_definite():
@@ -217,6 +242,22 @@ def test_cells_at_every_distance_from_the_boundary_fall_on_the_right_side(lambda
         for side in (-1, 1)
     ]
     assert gate_verdicts(task, runs) == ["certified", "refused"] * 8
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_quick_gates_ball_holds_the_fixed_point_from_any_centre(seed):
+    problem = random_problem(seed, in_span=seed % 2, lambda_q=0.02)
+    box, modes = certify_problem(problem, label="").fixed_point, Modes(problem)
+    ends = resting_points(modes.singular, modes.cell(problem)).only([0] * 300)
+    random, lengths = np.random.default_rng(seed), np.geomspace(1e-14, 1, 300)
+    q, m, z = (x + lengths * random.standard_normal(x.shape) for x in (ends.q, ends.m, ends.z))
+    q[-2:] = 0
+    moved = ends._replace(q=q, m=m, z=z)
+    radius = fixed_point_radius(modes, moved)
+    misses = modes.rule_and_gate(moved) - np.array([*box.q, box.z], float)
+    misses[:, -1] *= problem.p * problem.beta
+    assert (np.hypot(np.linalg.norm(misses, axis=1), np.linalg.norm(m - ends.m, axis=0)) < radius).all()
+    assert np.isfinite(radius[[0, -1]]).tolist() == [True, False]
 
 
 def test_the_quick_gate_is_light_to_import(python):

@@ -36,6 +36,7 @@ RUNS = {
         "prove": True,
     },
 }
+REPORT = "gateclock.check-report"
 VERDICTS = "certified", "refused", "undecided", "not-applicable"
 
 
@@ -170,16 +171,37 @@ def test_a_stale_hash_and_one_bad_certificate_among_good_ones_fail(cli, tmp_path
     ]
 
 
-@pytest.mark.parametrize("kind", ["gateclock.gate-certificate", "gateclock.check-report"])
+@pytest.mark.parametrize("kind", ["gateclock.gate-certificate", REPORT])
 def test_a_file_without_certificates_is_no_pass(kind, cli, tmp_path):
-    ended = cli("verify", saved(tmp_path, kind=kind), "--json")
+    ended = cli("verify", saved(tmp_path, kind=kind, **({"gates": []} if kind == REPORT else {})), "--json")
     assert (ended.code, ended.json["verdict"]) == (1, "inconclusive")
 
 
 def test_a_reports_property_results_are_said_not_to_be_rechecked(cli, tmp_path):
-    ended = cli("verify", saved(tmp_path, honest("refused"), kind="gateclock.check-report", verdict="pass"))
+    gates = [{"label": honest("refused")["label"], "verdict": "refused"}]
+    ended = cli("verify", saved(tmp_path, honest("refused"), kind=REPORT, gates=gates, verdict="pass"))
     assert ended.code == 0
     assert "Not rechecked: the report's verdict, property results" in ended.out
+
+
+@pytest.mark.parametrize("verdicts", [["certified"], ["refused", "certified"], []])
+def test_a_report_cannot_list_a_verdict_that_no_certificate_earns(verdicts, tmp_path):
+    gates = [{"label": honest("refused")["label"], "verdict": verdict} for verdict in verdicts]
+    verification = gateclock.verify(saved(tmp_path, honest("refused"), kind=REPORT, gates=gates))
+    assert [claim.field for claim in verification.failures] == ["gates"]
+
+
+def test_a_box_cannot_ask_for_any_precision():
+    tiny = {f"fixed_point.{name}": "1e-9999" for name in ("radius", "curvature")}
+    far = {"fixed_point.z": "9999", "fixed_point.q.0": "1e9999", "inputs.p": 512}
+    assert "fixed_point" in failing("box", tiny | far)
+
+
+def test_many_rules_of_far_apart_sizes_are_refused_at_once(cli, tmp_path):
+    zeros = [0.0] * 1024
+    inputs = {"phi_train": [[1e-300, 1e300] * 512], "theta": zeros, "start": {"q": zeros, "m": [0], "z": 0}}
+    path = saved(tmp_path, changed(honest("refused"), "inputs", lambda old: old | inputs))
+    assert "binary exponents of phi_train" in cli("verify", path).refusal()
 
 
 def test_the_stored_sample_still_verifies():

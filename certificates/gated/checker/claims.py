@@ -99,7 +99,7 @@ def _definite(model: Model) -> bool | None:
     """At the zero-risk point, H is flat along just those moves that change no output and meet no decay."""
     if model.lambda_m == 0 or model.lambda_z == 0 or model.n < model.k:
         return False
-    sign = least_eigenvalue_sign(model.gram)
+    sign = least_eigenvalue_sign(lambda: model.gram)
     return None if sign is None else sign == 1
 
 

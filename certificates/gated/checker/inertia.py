@@ -1,26 +1,43 @@
 """The sign of the least eigenvalue of a symmetric matrix of integers."""
 
-from math import isqrt
+from collections.abc import Callable, Iterable
+from math import gcd, isqrt
 from operator import mul
+
+from gateclock.certificates.gated.sizes import can_eliminate
 
 Matrix = list[list[int]]
 
 _HALF_BITS = 352
-_MAX_EXACT = 65
 
 
-def least_eigenvalue_sign(matrix: Matrix) -> int | None:
-    """1, 0 or -1; None for a large matrix that is singular to a hundred digits."""
-    excess = max(abs(entry) for row in matrix for entry in row).bit_length() - 2 * _HALF_BITS
-    scaled = [[entry >> excess if excess > 0 else entry << -excess for entry in row] for row in matrix]
+def least_eigenvalue_sign(rows: Callable[[], Iterable[list[int]]]) -> int | None:
+    """1, 0 or -1; None for a large matrix that is singular to a hundred digits.
+
+    `rows` makes the matrix a row at a time, since its entries may be too long to hold all at once.
+    """
+    # Row and column i are divided by about the root of the row's largest entry, which changes no sign.
+    halves = [(_bits([row]) + 1) // 2 for row in rows()]
+    scaled = [
+        [entry << 2 * _HALF_BITS >> down + across for entry, across in zip(row, halves, strict=True)]
+        for row, down in zip(rows(), halves, strict=True)
+    ]
     # Scaling moves an entry by less than 1, and factoring by at most twice a diagonal entry of L, which is
     # below 2**(_HALF_BITS + 1). So together they move an eigenvalue by less than this.
-    slack = len(matrix) << _HALF_BITS + 3
+    slack = len(scaled) << _HALF_BITS + 3
     if _has_cholesky(scaled, -slack):
         return 1
     if not _has_cholesky(scaled, slack):
         return -1
-    return _by_elimination(matrix) if len(matrix) <= _MAX_EXACT else None
+    if not can_eliminate(len(scaled)):
+        return None
+    common = gcd(*(entry for row in rows() for entry in row)) or 1
+    matrix = [[entry // common for entry in row] for row in rows()]
+    return _by_elimination(matrix) if can_eliminate(len(matrix), _bits(matrix)) else None
+
+
+def _bits(rows: Iterable[list[int]]) -> int:
+    return max(entry.bit_length() for row in rows for entry in row)
 
 
 def _has_cholesky(matrix: Matrix, shift: int) -> bool:

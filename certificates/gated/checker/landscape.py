@@ -1,8 +1,8 @@
 """The objective around one state, worked out row by row from a certificate's inputs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from math import isqrt, lcm
+from math import ceil, floor, isqrt, lcm
 from operator import mul
 
 from gateclock.certificates.gated.checker.inertia import Matrix, least_eigenvalue_sign
@@ -10,6 +10,8 @@ from gateclock.certificates.gated.checker.residues import inner_products
 from gateclock.certificates.gated.records import Box, Inputs
 
 Vector = list[Fraction]
+
+_MAX_BOX_BITS = 8192  # twice what the prover's smallest ball needs; fewer bits can only fail a check
 
 
 class Model:
@@ -64,7 +66,7 @@ class Model:
         q, (on_y, on_rule), radius = exact(box.q), exact(box.memory), Fraction(box.radius)
         memory = [on_y * y - on_rule * rule for y, rule in zip(self.y, self.rule(q), strict=True)]
         bits = 128 + _size(self.steepness(q, memory)) + _size(radius) + _size(Fraction(box.curvature))
-        return Site(self, q, memory, Fraction(box.z), bits, radius)
+        return Site(self, q, memory, Fraction(box.z), min(bits, _MAX_BOX_BITS), radius)
 
 
 class Site:
@@ -74,7 +76,7 @@ class Site:
         self, model: Model, q: Vector, memory: Vector, z: Fraction, bits: int, radius: Fraction = Fraction(0)
     ) -> None:
         self.model, self.radius = model, radius
-        self._signs: dict[Fraction, int] = {}
+        self._signs = {Fraction(0): -1}  # H_mm is above 0, even where rounding hides it
         p, beta, mu = model.p, model.beta, model.mu
         s, g, error = _gate(beta * z, p, bits)
         dg = p * beta * g * (1 - s)
@@ -97,9 +99,9 @@ class Site:
         self.zz = dg**2 * mean(u, u) + ddg * mean(u, r) + model.lambda_z
         self.qm_mz, self.zm_mz = [g * (1 - g) * mu * entry for entry in model.back(mz)], mu * mean(mz, mz)
 
-    def exceeds(self, floor: Fraction) -> bool:
-        """Whether every eigenvalue of the Hessian held here is above `floor`."""
-        return floor < self.mm and self._schur_sign(floor, 1) == 1
+    def exceeds(self, value: Fraction) -> bool:
+        """Whether every eigenvalue of the Hessian held here is above `value`."""
+        return value < self.mm and self._schur_sign(value, 1) == 1
 
     def compare(self, value: Fraction) -> set[int]:
         """The signs that `value` - lambda_max may have, throughout the radius."""
@@ -133,11 +135,13 @@ class Site:
         border = [a - b * inverse for a, b in zip(self.qz, self.qm_mz, strict=True)]
         parts = [on_gram, model.lambda_q - value, *border, self.zz - value - self.zm_mz * inverse]
         scale, diagonal, *last = _whole([side * part for part in parts])[0]
-        block = [
-            [scale * entry + diagonal * (i == j) for j, entry in enumerate(row)]
-            for i, row in enumerate(model.gram)
-        ]
-        return least_eigenvalue_sign([*([*row, end] for row, end in zip(block, last, strict=False)), last])
+
+        def rows() -> Iterator[list[int]]:
+            for i, row in enumerate(model.gram):
+                yield [*(scale * entry + diagonal * (i == j) for j, entry in enumerate(row)), last[i]]
+            yield last
+
+        return least_eigenvalue_sign(rows)
 
 
 def exact(values: Iterable[float | str]) -> Vector:
@@ -168,15 +172,28 @@ def _gate(x: Fraction, p: int, bits: int) -> tuple[Fraction, Fraction, Fraction]
     """The sigmoid, its power, and the error of g, g' / (p beta) and g'' / (p beta)**2 made from them."""
     if x == 0:
         return Fraction(1, 2), Fraction(1, 2**p), Fraction(0)
-    one, t = 2**bits, min(abs(x), Fraction(bits))  # past `bits`, the sigmoid moves by less than 1 / one
-    low = high = low_term = high_term = one
+    one = 2**bits
+    low, high = _exp(min(abs(x), Fraction(bits)), bits)  # past `bits`, the sigmoid moves by less than 1 / one
+    shut = one * one // (one + high)
+    s, g = one - shut if x > 0 else shut, one
+    for _ in range(p):
+        g = g * s // one
+    s_error = one * one // (one + low) - shut + 2
+    return Fraction(s, one), Fraction(g, one), Fraction((p + 3) * s_error + p, one)
+
+
+def _exp(t: Fraction, bits: int) -> tuple[int, int]:
+    """Bounds of 2**bits exp(t), for t >= 0: the series at t / 2**halvings <= 1/2, squared that often."""
+    halvings = ceil(t).bit_length() + 1
+    small = floor(t * 2**bits) >> halvings
+    low = high = low_term = high_term = 2**bits
     order = 0
-    while order < 2 * t or high_term > 1:
+    while high_term > 1:
         order += 1
-        low_term, high_term = low_term * t // order, -(-high_term * t // order)
+        low_term = (low_term * small >> bits) // order
+        high_term = -((-high_term * (small + 1) >> bits) // order)
         low, high = low + low_term, high + high_term
     high += high_term  # each later term is under half of the one before it
-    shut = Fraction(one * one // (one + high), one)
-    s = 1 - shut if x > 0 else shut
-    s_error = Fraction(one, one + low) - shut + Fraction(1, one)
-    return s, Fraction(int(s**p * one), one), (p + 3) * s_error + Fraction(1, one)
+    for _ in range(halvings):
+        low, high = low * low >> bits, -(-high * high >> bits)
+    return low, high
