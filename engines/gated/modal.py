@@ -38,7 +38,7 @@ def path(problem: Problem, steps: int) -> Path:
     advance(cell, shape, curves, 0, steps)
     final = State(
         q=cell.state[layout.RULE, : problem.k, 0] @ basis.to_rules,
-        m=to_examples @ cell.state[layout.MEMORY, : to_examples.shape[1], 0] / math.sqrt(problem.mu),
+        m=to_examples(cell.state[layout.MEMORY, :, 0]) / math.sqrt(problem.mu),
         z=float(cell.scalars[layout.Z, 0]),
     )
     advance(cell, shape, curves, steps, steps + 1)

@@ -6,12 +6,19 @@ and the first memory have outside the columns of U makes up to two more modes, w
 """
 
 import math
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from gateclock.models.arrays import Array
 from gateclock.models.gated.problem import Problem
+
+ToExamples = Callable[[Array], Array]
+_BLAS_LIMIT = threading.Lock()  # the limit belongs to the whole process, so callers take turns to lower it
 
 
 @dataclass(frozen=True)
@@ -25,17 +32,34 @@ class Basis:
     scorer: Array  # triangular; held-out risk is |scorer (g V^T q, 1)|^2
 
 
+def decompose(problem: Problem) -> tuple[Basis, ToExamples]:
+    """The basis, and the map that takes its memory modes back to the training examples.
+
+    BLAS gets one thread: on busy cores its threads wait for each other, and their number changes the bits.
+    """
+    with _BLAS_LIMIT:
+        if any(library.num_threads > 1 for library in _blas().lib_controllers):
+            with _blas().limit(limits=1):
+                return _decompose(problem)
+    return _decompose(problem)  # as in a sweep, whose threads need not wait for each other
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
 @np.errstate(all="ignore")
-def decompose(problem: Problem) -> tuple[Basis, Array]:
-    """The basis, and the matrix that takes its memory modes back to the training examples."""
+def _decompose(problem: Problem) -> tuple[Basis, ToExamples]:
     k, scale = problem.k, 1 / math.sqrt(problem.n)
     columns = [problem.phi_train * scale, problem.y_train * scale]
     if problem.start.m.any():
         columns.append(problem.start.m)
-    to_examples, triangle = np.linalg.qr(np.column_stack(columns))
+    # Forming Q would double the work, so it stays a product of Householder reflections.
+    reflectors, weights = np.linalg.qr(np.column_stack(columns), mode="raw")
+    triangle = np.triu(reflectors.T[: len(weights)])
     rank_bound = min(problem.n, k)
     u, sigma, to_rules = np.linalg.svd(triangle[:rank_bound, :k])
-    to_examples[:, :rank_bound] = to_examples[:, :rank_bound] @ u
     # In span and with no memory to start from, all that lies outside U is the rounding of y_train.
     rows = rank_bound if problem.theta is not None and len(columns) == 2 else len(triangle)
 
@@ -44,7 +68,16 @@ def decompose(problem: Problem) -> tuple[Basis, Array]:
     vectors[:rank_bound, 1 : len(columns)] = u.T @ triangle[:rank_bound, k:]
     vectors[rank_bound:rows, 1 : len(columns)] = triangle[rank_bound:rows, k:]
     sigma, target, memory = vectors.T
-    return Basis(sigma, target, memory, to_rules, _scorer(problem, to_rules)), to_examples[:, :rows]
+
+    def to_examples(modes: Array) -> Array:
+        values = np.zeros(problem.n)
+        values[:rank_bound], values[rank_bound:rows] = u @ modes[:rank_bound], modes[rank_bound:rows]
+        for row in reversed(range(rows)):
+            normal = np.append(1.0, reflectors[row, row + 1 :])  # LAPACK leaves out its leading 1
+            values[row:] -= weights[row] * np.sum(normal * values[row:]) * normal
+        return values
+
+    return Basis(sigma, target, memory, to_rules, _scorer(problem, to_rules)), to_examples
 
 
 def _scorer(problem: Problem, to_rules: Array) -> Array:

@@ -1,6 +1,7 @@
 """What `modal` promises beyond the checks that every engine gets."""
 
 import math
+import os
 import platform
 from dataclasses import replace
 
@@ -115,3 +116,23 @@ def test_subnormals_are_flushed_inside_the_kernel_alone():
     z = modal(problem, 1050).final.z
     assert z == (0 if platform.machine().lower() in ("x86_64", "amd64") else -(2.0**-1050))
     assert np.float64(2.0**-1022) / 4 > 0
+
+
+ON_THREADS = """
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info, threadpool_limits
+from gateclock.engines.gated.modal import modal
+from gateclock.models.gated import runs, tasks
+
+with threadpool_limits(1):
+    problem = runs.Run().problem(tasks.dense(2000, 100, 0))
+    alone = modal(problem, 50).heldout_risk
+before = threadpool_info()
+with ThreadPoolExecutor(3) as callers:
+    traces = list(callers.map(modal, [problem] * 6, [50] * 6))
+print(all((trace.heldout_risk == alone).all() for trace in traces), threadpool_info() == before)
+"""
+
+
+def test_the_threads_of_blas_change_no_bit_and_are_left_as_they_were(python):
+    assert python("-c", ON_THREADS, env=os.environ | {"OPENBLAS_NUM_THREADS": "2"}).out == "True True\n"
