@@ -55,8 +55,11 @@ def rows() -> Iterator[Row]:
             f"peer scaled from {betas.size} cells of {peer_steps:,} steps, and finds no endpoint"
         )
         # Writing out whole curves is much of the peer's time at K = 1, and little of it beyond.
+        # Unrolling helps it a little at K = 1, and not beyond.
         for block in (None, 100) if k == 1 else (100,):
-            run = risks_by_scan(gateclock.problem("p1", **task), peer_steps, block)
+            run = risks_by_scan(
+                gateclock.problem("p1", **task), peer_steps, block, 2 if k == 1 and block else 1
+            )
             peer = partial(jax.pmap(jax.vmap(run, out_axes=1)), betas, betas / 1600)
             peer_timing = timed_scaled(peer, cell_steps / (betas.size * peer_steps))
             name = f"JAX vmap + scan, keeping {'block extremes' if block else 'curves'}"

@@ -12,7 +12,9 @@ from gateclock.models.gated.problem import Problem
 jax.config.update("jax_enable_x64", True)
 
 
-def risks_by_scan(problem: Problem, steps: int, block: int | None = None) -> Callable[[Any, Any], Any]:
+def risks_by_scan(
+    problem: Problem, steps: int, block: int | None = None, unroll: int = 1
+) -> Callable[[Any, Any], Any]:
     """A function from (beta, lambda_m) to both curves, to be given to `jit` and `vmap`.
 
     With `block`, it keeps only the extremes of each block of steps, which is less than an endpoint needs.
@@ -35,13 +37,13 @@ def risks_by_scan(problem: Problem, steps: int, block: int | None = None) -> Cal
             ), ((e * gram_e).sum(), (miss * (miss @ heldout_gram)).sum())
 
         def extremes(state: Any, _: None) -> Any:
-            state, curves = jax.lax.scan(step, state, length=block)
+            state, curves = jax.lax.scan(step, state, length=block, unroll=unroll)
             return state, [(curve.min(), curve.max()) for curve in curves]
 
         start = jnp.asarray(problem.start.q), jnp.zeros(problem.k), jnp.float64(problem.start.z)
         if block:
             return jax.lax.scan(extremes, start, length=steps // block)[1]
-        return jax.lax.scan(step, start, length=steps + 1)[1]
+        return jax.lax.scan(step, start, length=steps + 1, unroll=unroll)[1]
 
     return run
 
