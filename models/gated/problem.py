@@ -131,7 +131,7 @@ def require_product(phi: Array, theta: Array, y: Array) -> None:
     with np.errstate(over="ignore", invalid="ignore"):
         # Two evaluations of a K-term dot product differ by at most K eps times the sum of its terms' sizes.
         rounding = len(theta) * np.finfo(float).eps * (np.abs(phi) @ np.abs(theta)) + np.finfo(float).tiny
-        wrong = np.flatnonzero(~(np.abs(phi @ theta - y) <= rounding))
+        wrong = np.flatnonzero(~((np.abs(phi @ theta - y) <= rounding) & np.isfinite(rounding)))
     if wrong.size:
         raise InputError(
             f"y_train[{wrong[0]}] is not phi_train @ theta in float64; for any other target, pass theta=None"
