@@ -70,7 +70,8 @@ _TABLE: dict[str, Sequence[Any]] = {
         decay: [*["some"] * 4, "none", "slight", "overshoot"]
         for decay in ("lambda_q", "lambda_m", "lambda_z")
     },
-    "decays": [*["apart"] * 10, "all equal", "all zero"],
+    # Letters name the decays that are equal.
+    "decays": [*["apart"] * 14, "qm", "qz", "mz", "qmz", "all zero"],
     "gate": ["learned"],
 }
 
@@ -138,8 +139,10 @@ def _build(choice: dict[str, Any], random: np.random.Generator) -> Case:
         name: random.uniform(*shares[choice[name]]) / eta / max(1, steps / 3)
         for name in ("lambda_q", "lambda_m", "lambda_z")
     }
-    if choice["decays"] != "apart":
-        decays = dict.fromkeys(decays, max(decays.values()) * (choice["decays"] == "all equal"))
+    if choice["decays"] == "all zero":
+        decays = dict.fromkeys(decays, 0.0)
+    elif choice["decays"] != "apart":
+        decays |= {f"lambda_{letter}": max(decays.values()) for letter in choice["decays"]}
     if choice["settings"] == "paper":
         eta, decays = 0.02, {"lambda_q": 0.0, "lambda_m": 0.01, "lambda_z": 0.04}
     problem = Problem(
