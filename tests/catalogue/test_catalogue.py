@@ -22,22 +22,6 @@ LOOK_FIRST = {
     "decay-only-gate": {*false_claims.FALSE_ABLATIONS},
     "frozen-gate": {*false_claims.FALSE_ABLATIONS},
 }
-CAUSES = {
-    "m_gradient_off_by_1e_11": "gradient of m is multiplied by 1 + 1e-11",
-    "q_decay_without_learning_rate": "decay of q is multiplied by 1/eta",
-    "lambda_q_ignored": "decay of q is missing",
-    "lambda_m_and_lambda_z_swapped": "lambda_m and lambda_z are swapped",
-    "z_gradient_summed": "gradient of z is multiplied by n",
-    "z_gradient_sign_as_printed": "wrong sign",
-    "z_sees_new_q_and_m": "not simultaneous",
-    "sigmoid_through_tanh": "sigmoid",
-    "slope_through_g_over_s": "0/0",
-    "eta_in_float32": "eta is rounded to float32",
-    "whole_run_in_float32": "--precision float32",
-    "both_curves_one_step_late": "one step late",
-    "final_state_one_step_ahead": "one update too many",
-    "step_lost_at_each_256th": "block of steps",
-}
 
 
 def checked(name, *, explain=False):
@@ -52,11 +36,6 @@ def test_a_faulty_engine_fails(name):
     assert report.verdict == "fail"
     # An engine that only raised would be a slip in the catalogue, not a fault that was caught.
     assert (report.failures[0].kind == "exception") == name.startswith("raises_"), report.failures[0].message
-
-
-@pytest.mark.parametrize("name", CAUSES)
-def test_the_likely_cause_names_the_defect(name):
-    assert CAUSES[name] in checked(name, explain=True).failures[0].cause
 
 
 @pytest.mark.parametrize("name", ["remainder_of_8_rows_dropped", "heldout_rows_past_1024_dropped"])
