@@ -58,11 +58,31 @@ def _import_file(path: Path) -> ModuleType:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # so that engines/mine.py finds the project's other packages
     spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader  # a path that ends in .py always has a loader
+    assert spec  # a path that ends in .py always has one
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
-    except BaseException:
+        # From the source: cached bytecode outlives an edit of the same length within the same second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except BaseException as error:
         del sys.modules[name]
+        if isinstance(error, ImportError) and path.with_name("__init__.py").exists():
+            return _import_from_package(path)
         raise
     return module
+
+
+def _import_from_package(path: Path) -> ModuleType:
+    """For a file that imports its own package, and so cannot run alone."""
+    root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
+    sys.path.insert(0, str(root))
+    return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
+
+
+def name_of(engine: Engine) -> str | None:
+    """The ENGINE that loads this very object. A closure, a bound method or a script's function has none."""
+    module = sys.modules.get(getattr(engine, "__module__", ""))
+    if module is None or module.__name__ == "__main__" or not getattr(module, "__file__", None):
+        return None
+    return next(
+        (f"{module.__file__}:{name}" for name, value in vars(module).items() if value is engine), None
+    )

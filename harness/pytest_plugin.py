@@ -29,6 +29,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "equivalence: gateclock's gate and properties")
+    if config.getoption("gateclock_engine") is not None:
+        _session(config)  # so that a run which never checks that engine is refused
     if config.getoption("dist", "no") != "no":
         config.pluginmanager.register(_Controller(config))
 

@@ -1,11 +1,10 @@
 """Failing cases as plain, versioned data. Reading one constructs a problem, and runs no code."""
 
 import hashlib
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from gateclock.checking.subject import Call, Subject
+from gateclock.checking.subject import Call, Subject, Target
 from gateclock.files import read_record, write_text
 from gateclock.models.errors import InputError, unknown
 from gateclock.models.trees import from_plain, to_plain
@@ -13,6 +12,13 @@ from gateclock.properties.model import Case, Model, Property
 from gateclock.report.records import CallRecord, CaseRecord, Failure
 
 FOLDER = "cases"
+
+
+def out_folder(out: Path | str | None, engine: object) -> Path | None:
+    if out is None:
+        return None
+    # A function runs in this process, and may change its working folder.
+    return Path(out).absolute() if callable(engine) else Path(out)
 
 
 def case_record(subject: Subject, prop: Property, case: Case, before: Sequence[Call]) -> CaseRecord:
@@ -49,7 +55,7 @@ def saved_cases(out: Path | None, model: Model) -> list[tuple[Property, Case, li
     return [open_case(record, model, path) for path, record in records.items() if record.model == model.name]
 
 
-def with_saved_case(failure: Failure, subject_options: Sequence[str], out: Path | None) -> Failure:
+def with_saved_case(failure: Failure, target: Target, out: Path | None) -> Failure:
     """Save the failure's case under a name made from its content, and add the command that replays it."""
     if out is None:
         return failure
@@ -60,5 +66,4 @@ def with_saved_case(failure: Failure, subject_options: Sequence[str], out: Path 
     path = out / FOLDER / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:12]}.json"
     if not path.exists():
         write_text(path, text, replace=False)
-    command = shlex.join(["gateclock", "replay", str(path), *subject_options])
-    return failure.model_copy(update={"case_file": str(path), "replay": command})
+    return failure.model_copy(update={"case_file": str(path), "replay": target.replay_command(path)})

@@ -1,10 +1,11 @@
 """`fuzz`: search on for a failure, on all cores or a cluster, until the time is spent."""
 
 import re
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from gateclock.checking.attempts import Tally
-from gateclock.checking.case_files import saved_cases, with_saved_case
+from gateclock.checking.case_files import out_folder, saved_cases, with_saved_case
 from gateclock.checking.investigating import after, investigate
 from gateclock.checking.searching import try_drawn
 from gateclock.checking.subject import DEFAULT_TIMEOUT, Subject, Target
@@ -30,6 +31,7 @@ from gateclock.terminal import Printable, progress, table
 _FIRST_SHIFT_SECONDS, _LONGEST_SHIFT_SECONDS = 3.0, 20.0
 # Hypothesis spends the second half of a round climbing from the best case of the first.
 _ROUND = 60
+_TICK_SECONDS = 0.25
 
 
 @dataclass
@@ -74,7 +76,9 @@ class Fuzzed(Printable):
             for reason, cases in self.declined.most_common(8)
         ]
         ending = ", then interrupted" if self.interrupted else ""
-        totals = f"{self.tried.total():,} cases in {self.seconds:.0f} s{ending}; causes: {len(self.found)}"
+        declined = f" ({self.declined.total():,} more declined)" if self.declined else ""
+        tried = f"{self.tried.total():,} cases{declined}"
+        totals = f"{tried} in {self.seconds:.0f} s{ending}; causes: {len(self.found)}"
         return "\n\n".join([*parts, f"{self.verdict.upper()}: {self.engine}, {totals}"])
 
     def to_json(self) -> dict[str, Any]:
@@ -115,7 +119,7 @@ def fuzz(
         if seed is None
         else whole_number("the seed", seed, least=0)
     )
-    target, folder = Target(engine, model, precision, timeout), None if out is None else Path(out)
+    target, folder = Target(engine, model, precision, timeout), out_folder(out, engine)
     fuzzed, started = Fuzzed(target.name, seed), time.time()
 
     def record(result: PropertyResult) -> None:
@@ -125,9 +129,9 @@ def fuzz(
             result.worst.ratio if result.worst else 0.0, fuzzed.closest.get(result.name, 0.0)
         )
         if failure := result.failure:
-            key = re.sub(r" \(.*|[-+]?\d[\d.e+-]*", "", failure.cause or failure.kind)
+            key = _cause(failure)
             if key not in fuzzed.found:
-                fuzzed.found[key] = with_saved_case(failure, target.arguments, folder)
+                fuzzed.found[key] = with_saved_case(failure, target, folder)
             fuzzed.times_found[key] += 1
 
     def shifts() -> Iterator[int]:
@@ -137,20 +141,43 @@ def fuzz(
             yield number
 
     fuzzed.interrupted = True
-    with suppress(KeyboardInterrupt), progress("fuzzing", seconds, shown=show_progress) as advance:
+    with suppress(KeyboardInterrupt), _clock(seconds, show_progress), np.errstate(all="ignore"):
         for result in _saved_first(target, folder):
             record(result)
-        deadline = (shown := time.time()) + seconds
+        deadline = time.time() + seconds
         with closing(
             completed(partial(_shift, target, seed, deadline), shifts(), scheduler=scheduler)
         ) as finished:
             for _, results in finished:
                 for result in results:
                     record(result)
-                advance(-shown + (shown := time.time()))
         fuzzed.interrupted = False
     fuzzed.seconds = time.time() - started
     return fuzzed
+
+
+def _cause(failure: Failure) -> str:
+    """What failures with one cause share: an exception's type and line, or the diagnosis less its figures."""
+    if failure.kind == "exception":
+        return re.sub(r":.*?( \([^()]*, line \d+\))?$", r"\1", failure.message)
+    return re.sub(r"( \(|;).*|([-+] ?)?\d[\d.e+-]*", "", failure.cause or failure.kind)
+
+
+@contextmanager
+def _clock(seconds: float, shown: bool) -> Iterator[None]:
+    """A bar that moves with the time, since shifts end too seldom to move it."""
+    done = threading.Event()
+    with progress("fuzzing", seconds, shown=shown) as advance:
+
+        def tick() -> None:
+            while not done.wait(_TICK_SECONDS):
+                advance(_TICK_SECONDS)
+
+        threading.Thread(target=tick, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
 
 
 def _saved_first(target: Target, folder: Path | None) -> Iterator[PropertyResult]:
@@ -163,6 +190,7 @@ def _saved_first(target: Target, folder: Path | None) -> Iterator[PropertyResult
                 yield tally.result(investigate(subject, prop, tried, effort=0.1) if tried.fault else None)
 
 
+@np.errstate(all="ignore")
 def _shift(target: Target, seed: int, deadline: float, number: int) -> list[PropertyResult]:
     """One worker's turn. It ends at its first failure, so that the failure is saved at once."""
     if time.time() >= deadline:

@@ -120,8 +120,7 @@ def _depends_on_earlier_calls(subject: Subject, found: Attempt) -> bool:
 
 def _numeric_cause(subject: Subject, prop: Property, found: Attempt, small: Attempt) -> str | None:
     if subject.referee and all(
-        attempt(subject, prop, small.case, replace(subject.trial(), reference=subject.referee)).passed
-        and attempt(subject, prop, small.case).fault
+        _referee_agrees(subject, prop, small.case) and attempt(subject, prop, small.case).fault
         for _ in range(_RETRIES)  # so that an engine which fails only at times is not excused by luck
     ):
         return REFERENCE
@@ -137,6 +136,13 @@ def _numeric_cause(subject: Subject, prop: Property, found: Attempt, small: Atte
     if all(_like_float32(subject, prop, one) for one in (found, small)):
         return "; ".join(filter(None, [cause, FLOAT32_SIZED]))
     return cause
+
+
+def _referee_agrees(subject: Subject, prop: Property, case: Case) -> bool:
+    """A bound allows for the rounding of two runs. The referee has none, so half of it is the engine's."""
+    assert subject.referee
+    tried = attempt(subject, prop, case, replace(subject.trial(), reference=subject.referee))
+    return tried.passed and all(comparison.ratio <= 0.5 for comparison in tried.trial.comparisons)
 
 
 def _holds_float32(result: object) -> bool:

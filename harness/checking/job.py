@@ -84,7 +84,8 @@ class Job(ExitStack):
                 self._subject(index)
 
     def _add(self, name: str, run: Callable[[str], Outcome], *, is_gate: bool = False) -> None:
-        self.steps.append(Step(name, partial(run, name), is_gate))
+        # Cases overflow and underflow on purpose, whatever the user's np.seterr or -W says.
+        self.steps.append(Step(name, np.errstate(all="ignore")(partial(run, name)), is_gate))
 
     def _subject(self, index: int) -> Subject:
         if index not in self._subjects:
@@ -119,7 +120,7 @@ class Job(ExitStack):
             effort = self._explain * (_LATER_EFFORT if index in self._failed else 1.0)
             self._failed.add(index)
             failure = investigate(subject, prop, found, effort=effort)
-            result = tally.result(with_saved_case(failure, subject.target.arguments, self.out))
+            result = tally.result(with_saved_case(failure, subject.target, self.out))
         else:
             result = tally.result(None)
         return Outcome(step=step, status=result.status, result=result, engine=engine_record(subject))

@@ -1,13 +1,16 @@
 """Trying one property on case after case, until one fails."""
 
 import math
+import os
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
 from hypothesis.errors import Flaky
 from hypothesis.strategies import SearchStrategy
 from threadpoolctl import threadpool_limits
@@ -28,6 +31,17 @@ class _Failed(Exception):
 
 # The matrices here are small: a second BLAS thread only spins, and takes the core from the engine's worker.
 _one_blas_thread = partial(threadpool_limits, 1, "blas")
+
+
+@contextmanager
+def _no_hypothesis_folder() -> Iterator[None]:
+    """Even with no database, Hypothesis would leave caches in the user's working folder."""
+    usual = storage_directory(intent_to_write=False)
+    set_hypothesis_home_dir(os.devnull)  # it does without caches that it cannot write
+    try:
+        yield
+    finally:
+        set_hypothesis_home_dir(usual if isinstance(usual, Path) else usual.path)  # by its version
 
 
 def try_each(tally: Tally, cases: Iterable[Case]) -> Attempt | None:
@@ -57,6 +71,7 @@ def try_drawn(
     @hypothesis.settings(
         max_examples=max(count, 1),
         phases=[Phase.generate, *[Phase.target] * steer, *[Phase.shrink] * shrinks],
+        backend="hypothesis",
         database=None,
         deadline=None,
         derandomize=False,
@@ -83,6 +98,6 @@ def try_drawn(
             hypothesis.target(worst.ratio)
 
     if count:
-        with _one_blas_thread(), suppress(_Stop, _Failed, Flaky):
+        with _one_blas_thread(), _no_hypothesis_folder(), suppress(_Stop, _Failed, Flaky):
             search()
     return failures[-1] if failures else None

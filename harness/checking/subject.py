@@ -1,16 +1,17 @@
 """The engine under test: what it claims, where it runs, and the calls that it has had."""
 
-import inspect
 import math
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gateclock.checking.isolation import Isolated
 from gateclock.checking.watching import Watched
 from gateclock.engines.adapter import PRECISIONS, Claims, Engine, Precision, Unsupported
-from gateclock.loading import load, load_engine
+from gateclock.loading import load, load_engine, name_of
 from gateclock.models.arrays import finite_number
 from gateclock.models.errors import InputError, unknown
 from gateclock.models.trees import shapes
@@ -53,18 +54,25 @@ class Target:
     def label(self) -> str:
         return self.name + self.suffix
 
-    @property
-    def arguments(self) -> list[str]:
-        """How a command names the same target. A function is named by the file that defines it."""
-        code = (
-            None if isinstance(self.engine, str) else getattr(inspect.unwrap(self.engine), "__code__", None)
+    def replay_command(self, case: Path) -> str:
+        """For a shell; or for Python, if no name would load this engine and model."""
+        name = self.engine if isinstance(self.engine, str) else name_of(self.engine)
+        given = {
+            "model": self.model not in list(BUILT_IN_MODELS) and self.model,
+            "precision": self.precision,
+            "timeout": self.timeout != DEFAULT_TIMEOUT and self.timeout,
+        }
+        options = {key: value for key, value in given.items() if value}
+        if name and isinstance(self.model, str):
+            flags = [word for key, value in options.items() for word in (f"--{key}", str(value))]
+            return shlex.join(["gateclock", "replay", str(case), name, *flags])
+        keywords = [
+            "model=model" if isinstance(value, Model) else f"{key}={value!r}"
+            for key, value in options.items()
+        ]
+        return (
+            f"gateclock.replay({', '.join([repr(str(case)), repr(name) if name else 'engine', *keywords])})"
         )
-        arguments = [f"{code.co_filename}:{self.name}" if code else self.name]
-        if self.model not in list(BUILT_IN_MODELS):
-            arguments += ["--model", self.model if isinstance(self.model, str) else "FILE.py:MODEL"]
-        if self.precision:
-            arguments += ["--precision", self.precision]
-        return arguments + ["--timeout", f"{self.timeout:g}"] * (self.timeout != DEFAULT_TIMEOUT)
 
 
 def load_model(model: Model | str) -> Model:

@@ -18,6 +18,8 @@ from gateclock.report.text import failure_text, report_text
 from gateclock.report.writing import PAGE_NAME, withdraw_report, write_report
 from gateclock.terminal import inert
 
+_MAIN_JOB_OPTIONS = ("engine", "model", "precision", "timeout")
+
 
 def suite(
     engine: Engine | str,
@@ -40,13 +42,16 @@ class _Test:
     job: Job
     step: Step
     outcome: Outcome | None = None
+    refusal: InputError | None = None
 
     def __call__(self) -> None:
         __tracebackhide__ = True
         try:
-            self.outcome = outcome = self.step.run()
+            self.outcome = outcome = None if self.refusal else self.step.run()
         except InputError as error:
-            _refuse(error)
+            outcome, self.refusal = None, error
+        if outcome is None:
+            pytest.fail(inert(f"gateclock: {self.refusal}"), pytrace=False)
         if outcome.status in ("not claimed", "not run"):
             pytest.skip(outcome.status)
         if outcome.status != "pass":
@@ -75,6 +80,7 @@ class Session:
         self._folder = config.invocation_params.dir / config.getoption("gateclock_report")
         self._jobs: dict[int, Job] = {}
         self._workers = ExitStack()
+        self._is_worker, self._refused = hasattr(config, "workerinput"), False
         self._error: InputError | None = None
         self._plan: Plan | None = None
         self._outcomes: list[Outcome] = []
@@ -101,7 +107,7 @@ class Session:
                     option("gateclock_engine"),
                     option("gateclock_model"),
                     option("gateclock_precision"),
-                    option("gateclock_timeout") or DEFAULT_TIMEOUT,
+                    DEFAULT_TIMEOUT if (timeout := option("gateclock_timeout")) is None else timeout,
                 )
             )
             # Two suites may check functions of one name, and the report must keep them apart.
@@ -114,23 +120,31 @@ class Session:
         return self._jobs[key]
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        option = self._config.getoption
         tests = [test for item in session.items if (test := _test_of(item))]
-        if self._config.getoption("collectonly") or not (
-            tests or self._config.getoption("markexpr") == "equivalence"
-        ):
+        given = [name for name in _MAIN_JOB_OPTIONS if option(f"gateclock_{name}") is not None]
+        if option("collectonly") or not (tests or given or option("markexpr") == "equivalence"):
             return
         steps = dict.fromkeys(step for job in self._jobs.values() for step in job.plan.steps)
-        self._plan = Plan(seed=self._config.getoption("gateclock_seed"), steps=list(steps))
+        self._plan = Plan(seed=option("gateclock_seed"), steps=list(steps))
         try:
             withdraw_report(self._folder, self._plan)
             if self._error:
                 raise self._error
-            # An xdist worker cannot end the run from here; its first test does.
-            for job in {test.job for test in tests} if not hasattr(self._config, "workerinput") else ():
+            if given and id(None) not in self._jobs:
+                raise InputError(
+                    f"--gateclock-{given[0]} is for the main job, which this run does not collect; "
+                    "add --pyargs gateclock.properties, or give it to gateclock.suite"
+                )
+            for job in {test.job for test in tests}:
                 job.load_engines()
         except InputError as error:
-            self._plan = None
-            _refuse(error)
+            # The message of an xdist worker that ends here is lost, so its first test carries it.
+            if not (tests and self._is_worker):
+                self._plan = None
+                _refuse(error)
+            for test in tests:
+                test.refusal = error
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -138,27 +152,33 @@ class Session:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         test = _test_of(item)
-        if call.when == "call" and test and test.outcome and self._plan:
-            vars(report)["gateclock"] = [self._plan.model_dump_json(), test.outcome.model_dump_json()]
-            if test.outcome.status == "fail" and test.outcome.result is None and test.outcome.gate is None:
+        if call.when == "call" and test and self._plan:
+            outcome = test.outcome and test.outcome.model_dump_json()
+            vars(report)["gateclock"] = [self._plan.model_dump_json(), outcome, bool(test.refusal)]
+            if test.refusal:
+                item.session.shouldfail = inert(f"gateclock: {test.refusal}")
+            elif test.outcome and test.outcome.identities and test.outcome.status == "fail":
                 item.session.shouldfail = "a symbolic proof failed"
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "gateclock"):
-            plan, outcome = report.gateclock
+            plan, outcome, refused = report.gateclock
             self._plan = Plan.model_validate_json(plan)
-            self._outcomes.append(Outcome.model_validate_json(outcome))
+            self._outcomes += [Outcome.model_validate_json(outcome)] if outcome else []
+            self._refused |= refused
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._workers.close()
-        if self._plan and not hasattr(self._config, "workerinput"):
+        if self._plan and not self._is_worker:
             self._report = assemble(self._plan, self._outcomes)
             try:
                 write_report(self._folder, self._report)
             except InputError as error:
                 _refuse(error)
+            if self._refused:
+                session.exitstatus = 2
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gateclock.checking.case_files import open_case
+import numpy as np
+
+from gateclock.checking.case_files import open_case, out_folder
 from gateclock.checking.investigating import after, describe
 from gateclock.checking.job import Job, targets_of
 from gateclock.checking.subject import DEFAULT_TIMEOUT, Subject, Target
@@ -38,7 +40,7 @@ def check(
     and failing cases go to `out`, if it is given, and cases saved there are tried first. `fail_fast` stops at
     the first failure, and `explain=False` leaves failures unshrunk and unexplained.
     """
-    folder = None if out is None else Path(out)
+    folder = out_folder(out, engine)
     outcomes: list[Outcome] = []
     with Job(targets_of(engine, model, precision, timeout), seed=seed, out=folder, explain=explain) as job:
         if folder:
@@ -78,6 +80,7 @@ class Replay(Printable):
         }
 
 
+@np.errstate(all="ignore")
 def replay(
     case: CaseRecord | Path | str,
     engine: Engine | str,

@@ -12,7 +12,8 @@ _LIBRARIES = ("gateclock", "numpy", "torch", "numba", "sympy", "mpmath", "hypoth
 
 
 def assemble(plan: Plan, outcomes: Sequence[Outcome]) -> Report:
-    by_step = {outcome.step: outcome for outcome in outcomes}
+    # A plug-in may run a test again. A failure that does not recur is still a failure, so it sorts last.
+    by_step = {outcome.step: outcome for outcome in sorted(outcomes, key=lambda o: o.status == "fail")}
     ordered = [by_step[step] for step in plan.steps if step in by_step]
     missing = [step for step in plan.steps if step not in by_step or by_step[step].status == "not run"]
     engines = list({(o.engine.model, o.engine.name): o.engine for o in ordered if o.engine}.values())
@@ -52,7 +53,9 @@ def _verdict(plan: Plan, outcomes: list[Outcome], missing: list[str]) -> tuple[V
     cases = sum(outcome.result.cases for outcome in outcomes if outcome.result)
     if count["undecided"] or not cases:
         return "inconclusive", f"{count['undecided']} of {len(plan.steps)} checks could not be decided"
-    return "pass", f"every check that applies holds ({count['pass']} of them, on {cases:,} cases)"
+    reason = f"every check that applies holds ({count['pass']} of them, on {cases:,} cases)"
+    declined = sum(sum(outcome.result.declined.values()) for outcome in outcomes if outcome.result)
+    return "pass", reason + f"; {declined:,} more cases were declined, and are not checked" * bool(declined)
 
 
 def _not_checked(engines: list[EngineRecord], results: list[PropertyResult]) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import strategies as st
 
+from gateclock.engines.adapter import Unsupported
 from gateclock.models.gated.problem import Gate, Problem, State
 from gateclock.models.trees import first_difference
 from gateclock.properties.gated import cases, named_runs, terms
@@ -42,10 +43,16 @@ def _named_run(trial: Trial, case: Case) -> None:
     ]
     if not labels or not named_runs.is_certified(labels[0]):
         return
-    if case.steps >= _P1_STEPS and case.steps * trial.engine.seconds_a_step() > _P1_SECONDS:
+    # An engine that has not been timed, as in a replay, is not known to be slow.
+    if case.steps >= _P1_STEPS and _P1_SECONDS < case.steps * trial.engine.seconds_a_step() < np.inf:
         trial.not_checked.add(f"the {case.steps:,} steps of {labels[0]}: too slow for this engine")
         return
-    got, expected, allowed = whole_run(trial, case.problem, case.steps)
+    try:
+        got, expected, allowed = whole_run(trial, case.problem, case.steps)
+    except Unsupported:
+        if labels[0] == named_runs.QUICK:
+            trial.not_checked.add(f"the grokking transition of {labels[0]}: declined by the engine")
+        raise
     note_paper_criterion(trial, got, expected)
     if expected.heldout_risk[-1] < 0.1 * expected.heldout_risk[0]:
         trial.regimes.add("through a transition")

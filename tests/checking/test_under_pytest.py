@@ -28,11 +28,12 @@ def suite(engine_file, tmp_path, python):
     return run
 
 
-def test_one_line_checks_an_engine_and_a_partial_run_withdraws_its_pass(suite):
+def test_one_line_checks_an_engine_and_a_partial_run_withdraws_its_pass(suite, tmp_path):
     ended, report = suite()
     assert (ended.code, report["verdict"], report["complete"]) == (0, "pass", True)
     assert "2 passed, 1 skipped" in ended.out
     assert "batch (not claimed)" in ended.out
+    assert not (tmp_path / ".hypothesis").exists()
     ended, report = suite("-k", "span")
     assert (report["verdict"], report["complete"]) == ("inconclusive", False)
     assert "INCONCLUSIVE: incomplete" in ended.out
@@ -81,3 +82,15 @@ def test_an_unrelated_suite_sees_no_change_and_no_slow_import(python, tmp_path):
     assert ended.code == 0, ended.out
     assert "gateclock" not in ended.out
     assert not (tmp_path / "reports").exists()
+
+
+def test_an_engine_option_that_would_be_ignored_is_refused(suite):
+    ended, report = suite("--gateclock-engine", "other.py:train")
+    assert (ended.code, report["verdict"]) == (2, "inconclusive")
+    assert "--pyargs gateclock.properties" in ended.out + ended.err
+
+
+def test_an_engine_that_cannot_be_loaded_is_named_under_xdist(suite):
+    ended, report = suite("-n", 1, engine="'missing.py:train'")
+    assert (ended.code, report["verdict"]) == (2, "inconclusive")
+    assert "cannot load engine 'missing.py:train'" in ended.out
