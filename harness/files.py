@@ -107,19 +107,32 @@ def writing(path: Path, *, replace: bool) -> Iterator[Path]:
 
     Reports are derived, and pass `replace=True`. Results pass False, and are never overwritten.
     """
+    with _scratch_for(path) as scratch:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        if replace:
+            scratch.replace(path)
+        else:
+            _publish_once(scratch, path)
+
+
+def output_path(folder: Path | str | None, name: str) -> Path | None:
+    """Where a verb will write, if anywhere. The folder is tried now, so that no work is lost to it later."""
+    if folder is None:
+        return None
+    with _scratch_for(Path(folder, name)):
+        return Path(folder, name)
+
+
+@contextmanager
+def _scratch_for(path: Path) -> Iterator[Path]:
     try:
         with suppress(FileExistsError):  # a file is in the way, which the next call says more plainly
             path.parent.mkdir(parents=True, exist_ok=True)
         # In a folder of its own, so that what a kill leaves is not found beside the whole files.
         with TemporaryDirectory(prefix=".partial-", dir=path.parent, ignore_cleanup_errors=True) as folder:
-            scratch = Path(folder, path.name)
-            yield scratch
-            with scratch.open("rb+") as file:
-                os.fsync(file.fileno())
-            if replace:
-                scratch.replace(path)
-            else:
-                _publish_once(scratch, path)
+            yield Path(folder, path.name)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from None
 

@@ -1,6 +1,8 @@
 """The options that commands share, and the one way in which a command ends."""
 
 import json
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, Protocol
 
@@ -26,5 +28,11 @@ class Result(Protocol):
 
 def finish(result: Result, *, as_json: bool, holds: bool = True) -> NoReturn:
     """Print the result, and exit 0 if what was checked holds, otherwise 1."""
-    print(json.dumps(result.to_json(), allow_nan=False) if as_json else inert(str(result)), flush=True)
+    text = json.dumps(result.to_json(), allow_nan=False) if as_json else inert(str(result))
+    try:
+        print(text, flush=True)
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()  # or Python tries again at exit, and reports it with a code of its own
+        raise
     raise typer.Exit(0 if holds else 1)

@@ -8,7 +8,7 @@ from gateclock.certificates.gated.clock.records import TIMES
 from gateclock.certificates.gated.criteria import Verdict
 from gateclock.certificates.gated.gate import certify_problem
 from gateclock.certificates.gated.records import CertificateFile, GateCertificate
-from gateclock.files import write_text
+from gateclock.files import output_path, write_text
 from gateclock.gated.run_files import RunSource
 from gateclock.gated.subjects import Subject, load_subject
 from gateclock.models.gated.problem import Problem
@@ -80,10 +80,9 @@ def certify(
 
 
 def certify_subject(subject: Subject, *, prove: bool, out: Path | str | None) -> Certification:
+    path = output_path(out, "certificate.json")
     certificate = certify_problem(subject.problem, label=subject.label, steps=subject.steps, prove=prove)
-    if out is None:
-        return Certification(certificate)
-    path = Path(out) / "certificate.json"
-    document = CertificateFile(certificates=[certificate])
-    write_text(path, document.model_dump_json(indent=1) + "\n", replace=True)
+    if path:
+        document = CertificateFile(certificates=[certificate])
+        write_text(path, document.model_dump_json(indent=1) + "\n", replace=True)
     return Certification(certificate, path)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gateclock.gated.following import Outline
 from gateclock.models.gated.endpoint import Endpoint
-from gateclock.pages import new_figure
+from gateclock.pages import RISK_COLOURS, new_figure
 from gateclock.terminal import inert
 
 if TYPE_CHECKING:
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 TRAIN, HELDOUT, GATE = range(3)
 _STYLES = {
-    TRAIN: {"label": "train risk", "color": "#1f5fbf"},
-    HELDOUT: {"label": "held-out risk", "color": "#d9541e"},
+    TRAIN: {"label": "train risk", "color": RISK_COLOURS["train"]},
+    HELDOUT: {"label": "held-out risk", "color": RISK_COLOURS["heldout"]},
     GATE: {"label": "gate g", "color": "#2e8b57"},
 }
 _FLOOR, _CEILING = 1e-8, 1e8  # of the log axis, as shares of the first risk
@@ -32,7 +32,8 @@ def clock_figure(title: str, clock: Endpoint, outline: Outline, observed: Outlin
     last = max(int(outline.steps[-1]), 2) if clock.nonfinite is None else math.ceil(1.1 * clock.nonfinite) + 2
     scale = _scale(outline)
 
-    whole.set(xscale="log", yscale="log", xlim=(1, last), xlabel="step", title="The whole run")
+    whole.set(xscale="log", yscale="log", xlim=(1, last), xlabel="step", ylabel="risk, and gate g")
+    whole.set_title("The whole run")
     tops = outline.high[np.isfinite(outline.high)]
     top = min(max(tops.max(initial=0), scale), scale * _CEILING)
     whole.set_ylim(min(scale, 1) * _FLOOR, 200 * max(top, 1))
@@ -79,7 +80,7 @@ def mark(axes: "Axes", events: dict[str, int | None], color: str = "#566173") ->
     for name, step in events.items():
         if step is not None:
             at, height = max(step, axes.get_xlim()[0]), 0.95 - 0.06 * len(axes.texts)
-            on_right = axes.transAxes.inverted().transform(axes.transData.transform((at, 1)))[0] > 0.75
+            on_right = axes.transAxes.inverted().transform(axes.transData.transform((at, 1)))[0] > 0.8
             axes.axvline(at, color=color, linestyle=":", linewidth=1)
             axes.annotate(
                 f"{name} {step:,}",

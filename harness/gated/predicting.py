@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gateclock import terminal
 from gateclock.certificates.gated.criteria import Verdict
 from gateclock.certificates.gated.quick import gate_verdict
+from gateclock.files import output_path
 from gateclock.gated.clock_plots import clock_figure
 from gateclock.gated.following import Outline, follow_modal
 from gateclock.gated.run_files import RunSource
@@ -75,9 +76,10 @@ def predict(
 
     `out` is a folder for `prediction.png`. `progress` shows a bar on stderr if the wait is long.
     """
-    prediction = predict_subject(load_subject(run, overrides), progress=progress)
-    if out is not None:
-        write_picture(Path(out) / "prediction.png", prediction.plot())
+    subject, picture = load_subject(run, overrides), output_path(out, "prediction.png")
+    prediction = predict_subject(subject, progress=progress)
+    if picture:
+        write_picture(picture, prediction.plot())
     return prediction
 
 

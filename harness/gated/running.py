@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from gateclock import terminal
 from gateclock.engines.adapter import Engine, Unsupported
 from gateclock.engines.gated.modal import modal
+from gateclock.files import output_path
 from gateclock.gated.clock_plots import clock_figure
 from gateclock.gated.following import Follower, Outline
 from gateclock.gated.predicting import Prediction, predict_subject
@@ -122,6 +123,7 @@ def run(
     """
     subject, trainer = load_subject(run, overrides), Trainer(engine)
     trainer.require_claims(subject.problem)
+    picture = output_path(out, "run.png")
     predicted = predict_subject(subject, progress=progress)
     if no_gate or predicted.gate_verdict == "certified":
         follower, notes = _observe(trainer, subject, progress)
@@ -139,8 +141,8 @@ def run(
 
         reason = certify_problem(subject.problem, label=subject.label).reason
         result = RunResult(engine=trainer.name, predicted=predicted, notes=(reason,))
-    if out is not None:
-        write_picture(Path(out) / "run.png", result.plot())
+    if picture:
+        write_picture(picture, result.plot())
     return result
 
 

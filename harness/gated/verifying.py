@@ -95,6 +95,9 @@ def verify(path: Path | str) -> Verification:
         "that the run approaches the fixed point in a box, which no certificate claims": any(
             isinstance(certificate.fixed_point, Box) for certificate in certificates
         ),
+        "the free text on why something is undecided, and the radius of a proof of the clock": any(
+            certificate.obstacle or certificate.clock for certificate in certificates
+        ),
     }
     rechecked = [_recheck(certificate) for certificate in certificates]
     if report:

@@ -10,6 +10,8 @@ from gateclock.files import write_text, writing
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+RISK_COLOURS = {"train": "#1f5fbf", "heldout": "#d9541e"}
+
 
 def write_page(path: Path, template: str, **context: Any) -> None:
     """Render one of this folder's templates, with every value escaped. A page replaces the old one."""

@@ -17,7 +17,7 @@ import os, time
 from gateclock.engines.gated.reduced import reduced
 
 def train(problem, steps):
-    print("training")
+    print("training"); os.write(1, b"as C would\\n")
     while problem.start.z > -1 and os.path.exists("hold"):
         time.sleep(0.05)
     return reduced(problem, steps)

@@ -9,14 +9,13 @@ import numpy as np
 from gateclock.gated.registry.records import Seal
 from gateclock.gated.registry.results import RegistryResult
 from gateclock.gated.registry.rules import Cell
-from gateclock.pages import new_figure, write_page
+from gateclock.pages import RISK_COLOURS, new_figure, write_page
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _PANELS = 3
-_COLOURS = {"train": "#c2620a", "heldout": "#1a5fb4"}
 
 
 def write_verdict_page(path: Path, result: RegistryResult, seal: Seal) -> None:
@@ -26,7 +25,9 @@ def write_verdict_page(path: Path, result: RegistryResult, seal: Seal) -> None:
     drawn = [cell for cell in result.cells if cell.predicted or cell.observed]
     # Drawn one at a time as the page is rendered, so that a large registry never holds them all.
     figures = (_figure(drawn[first : first + _PANELS]) for first in range(0, len(drawn), _PANELS))
-    write_page(path, "registry.html", result=result, seal=seal, rows=rows, figures=figures)
+    write_page(
+        path, "registry.html", result=result, seal=seal, rows=rows, figures=figures, colours=RISK_COLOURS
+    )
 
 
 def _figure(cells: Sequence[Cell]) -> "Figure":
@@ -41,7 +42,7 @@ def _draw(axes: "Axes", cell: Cell) -> None:
     for outcome, width, alpha, dashes in ((cell.predicted, 5.0, 0.25, "--"), (cell.observed, 1.1, 1.0, ":")):
         if outcome is None:
             continue
-        for name, colour in _COLOURS.items():
+        for name, colour in RISK_COLOURS.items():
             # A diverging run is cut off where the axis could no longer be scaled.
             risks = np.array(getattr(outcome.curves, name), dtype=float).clip(-1e100, 1e100)
             axes.plot(outcome.curves.steps, risks, color=colour, linewidth=width, alpha=alpha)

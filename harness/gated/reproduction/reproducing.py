@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from gateclock import terminal
+from gateclock.files import output_path
 from gateclock.gated.predicting import Prediction
 from gateclock.gated.reproduction import figures
 from gateclock.gated.reproduction.differences import Difference, differences
@@ -88,6 +89,7 @@ class Reproduction(terminal.Printable):
 
 def reproduce(*, out: Path | str | None = None, seed: int = 0, progress: bool = False) -> Reproduction:
     """Compute section 7. `seed` draws the dense and sign teachers; `out` gets gate-clock.html."""
+    page = output_path(out, "gate-clock.html")
     # A unit for each prediction, each engine comparison and each difference, and ten for each long wait.
     units = len(figures.SETTINGS) + 3 * len(PROFILES) + 7 + 2 * 10
     with terminal.progress("reproducing", units, shown=progress) as advance:
@@ -107,7 +109,7 @@ def reproduce(*, out: Path | str | None = None, seed: int = 0, progress: bool = 
             clocks=clocks,
             autograd=autograd,
             seed=seed,
-            page=None if out is None else Path(out) / "gate-clock.html",
+            page=page,
         )
         if result.page:
             context = {"roles": ROLES, "dev": NAMED["dev"], "pictures": gallery(clocks, autograd)}
