@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
+from pickle import PicklingError
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from gateclock.checking.searching import try_drawn
 from gateclock.checking.subject import DEFAULT_TIMEOUT, Subject, Target
 from gateclock.engines.adapter import Engine, Precision
 from gateclock.models.arrays import finite_number, whole_number
+from gateclock.models.errors import InputError
 from gateclock.pool import completed
 from gateclock.properties.model import Model
 from gateclock.report.records import Failure, PropertyResult, Verdict
@@ -141,16 +143,19 @@ def fuzz(
             yield number
 
     fuzzed.interrupted = True
-    with suppress(KeyboardInterrupt), _clock(seconds, show_progress), np.errstate(all="ignore"):
+    with suppress(KeyboardInterrupt), _clock(seconds, show_progress):
         for result in _saved_first(target, folder):
             record(result)
         deadline = time.time() + seconds
-        with closing(
-            completed(partial(_shift, target, seed, deadline), shifts(), scheduler=scheduler)
-        ) as finished:
-            for _, results in finished:
-                for result in results:
+        finished = completed(partial(_shift, target, seed, deadline), shifts(), scheduler=scheduler)
+        try:
+            with closing(finished):
+                for result in (result for _, results in finished for result in results):
                     record(result)
+        except PicklingError:
+            raise InputError(
+                f"{target.name} cannot be sent to other processes; name it instead, as in file.py:function"
+            ) from None
         fuzzed.interrupted = False
     fuzzed.seconds = time.time() - started
     return fuzzed
@@ -190,7 +195,6 @@ def _saved_first(target: Target, folder: Path | None) -> Iterator[PropertyResult
                 yield tally.result(investigate(subject, prop, tried, effort=0.1) if tried.fault else None)
 
 
-@np.errstate(all="ignore")
 def _shift(target: Target, seed: int, deadline: float, number: int) -> list[PropertyResult]:
     """One worker's turn. It ends at its first failure, so that the failure is saved at once."""
     if time.time() >= deadline:

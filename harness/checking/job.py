@@ -84,8 +84,7 @@ class Job(ExitStack):
                 self._subject(index)
 
     def _add(self, name: str, run: Callable[[str], Outcome], *, is_gate: bool = False) -> None:
-        # Cases overflow and underflow on purpose, whatever the user's np.seterr or -W says.
-        self.steps.append(Step(name, np.errstate(all="ignore")(partial(run, name)), is_gate))
+        self.steps.append(Step(name, partial(run, name), is_gate))
 
     def _subject(self, index: int) -> Subject:
         if index not in self._subjects:

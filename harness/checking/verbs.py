@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gateclock.checking.case_files import open_case, out_folder
 from gateclock.checking.investigating import after, describe
 from gateclock.checking.job import Job, targets_of
@@ -80,7 +78,6 @@ class Replay(Printable):
         }
 
 
-@np.errstate(all="ignore")
 def replay(
     case: CaseRecord | Path | str,
     engine: Engine | str,

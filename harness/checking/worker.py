@@ -34,6 +34,7 @@ def serve(connection: Connection) -> None:
 
 def main() -> None:
     channel, lifeline = map(int, sys.argv[1:])
+    del sys.argv[1:]  # an engine's file may parse them as its own
     # The parent holds the other end of the lifeline. However the parent ends, this shell then kills our
     # process group; no thread could, while a hung kernel holds the interpreter's lock.
     subprocess.Popen(["/bin/sh", "-c", "read _; kill -s KILL 0"], stdin=lifeline)

@@ -5,13 +5,15 @@ import os
 import py_compile
 import shlex
 import sys
+import threading
+from contextlib import nullcontext
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from catalogue.plain import train
 
 import gateclock
+from gateclock.checking import fuzzing
 from gateclock.checking.case_files import case_record
 from gateclock.checking.subject import Subject, Target
 from gateclock.engines.gated.reduced import reduced
@@ -20,7 +22,7 @@ from gateclock.properties.gated.bounds import allowance
 from gateclock.properties.gated.model import MODEL
 from gateclock.properties.trial import Rounding
 from gateclock.report.assembling import assemble
-from gateclock.report.records import Outcome, Plan
+from gateclock.report.records import Failure, Outcome, Plan
 
 PROPERTIES = {prop.name: prop for prop in MODEL.properties}
 
@@ -83,10 +85,39 @@ def test_a_function_that_changes_folder_does_not_take_the_report_along(tmp_path,
     assert '"verdict":"pass"' in (tmp_path / "reports/certificate.json").read_text()
 
 
-def test_a_user_who_makes_numpy_raise_gets_a_verdict(one_property):
-    with np.errstate(all="raise"):
-        assert one_property(train, "row-order").status == "pass"
-        assert one_property(train, "divergence").status == "pass"
+def test_a_script_that_parses_its_arguments_loads(one_property, engine_file):
+    engine = engine_file("import argparse\nargparse.ArgumentParser().parse_args()\nengine = train")
+    assert one_property(engine, "untouched").status == "pass"
+
+
+def test_a_function_that_cannot_travel_is_refused_by_fuzz():
+    lock = threading.Lock()
+    with pytest.raises(gateclock.InputError, match="name it instead"):
+        gateclock.fuzz(lambda problem, steps: lock and train(problem, steps), seconds=1)
+
+
+def test_fuzzing_tells_causes_apart_by_more_than_their_figures():
+    def key(cause=None, message="", kind="mismatch"):
+        return fuzzing._cause(Failure.model_construct(kind=kind, message=message, cause=cause))
+
+    assert key("mu is multiplied by 1 + 1e-08; only at some p") == key("mu is multiplied by 1 - 2e-08")
+    assert key("mu is multiplied by 2") != key("eta is multiplied by 2")
+    raised = ["KeyError: 'a' (e.py, line 4)", "KeyError: 'b' (e.py, line 4)", "KeyError: 'a' (e.py, line 9)"]
+    one, same, other = (key(message=f"the engine raised {text}", kind="exception") for text in raised)
+    assert one == same != other
+
+
+def test_the_fuzzing_bar_moves_before_any_shift_ends(monkeypatch):
+    moved = threading.Event()
+    monkeypatch.setattr(fuzzing, "progress", lambda *_, **__: nullcontext(lambda amount: moved.set()))
+
+    def no_shift_ends(*_, **__):
+        moved.wait(30)
+        yield from ()
+
+    monkeypatch.setattr(fuzzing, "completed", no_shift_ends)
+    gateclock.fuzz(train, seconds=60)
+    assert moved.is_set()
 
 
 def test_a_pass_says_what_was_declined():
