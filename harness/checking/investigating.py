@@ -131,7 +131,8 @@ def _numeric_cause(subject: Subject, prop: Property, found: Attempt, small: Atte
         if loosely.passed:
             return FLOAT32
     cause = subject.model.explain(subject.trial(), found.case, small.case) if subject.model.explain else None
-    if subject.precision != "float64" or "float32" in (cause or ""):
+    # Float32 would spoil a sigmoid everywhere, and not in its tail alone.
+    if subject.precision != "float64" or any(word in (cause or "") for word in ("float32", "its tail")):
         return cause
     if all(_like_float32(subject, prop, one) for one in (found, small)):
         return "; ".join(filter(None, [cause, FLOAT32_SIZED]))

@@ -70,3 +70,12 @@ def test_the_referee_clears_an_engine_when_the_reference_is_wrong():
     report = gateclock.check(train, model=model)
     assert report.verdict == "inconclusive"
     assert report.failures[0].kind == "reference at fault"
+
+
+def test_a_lost_tail_of_the_size_of_float32_rounding_is_not_put_down_to_float32():
+    case = gateclock.Case(gateclock.problem("p1", beta=1, z0=-20), 1)
+    prop = replace(MODEL.properties[0], planned=lambda random: [case])
+    model = replace(MODEL, properties=[prop], gate=None)
+    cause = gateclock.check(FAULTY["sigmoid_through_tanh"](), model=model).failures[0].cause
+    assert "loses its tail" in cause
+    assert "float32" not in cause
