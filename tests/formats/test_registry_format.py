@@ -20,3 +20,16 @@ def test_a_finished_folder_of_version_1_is_judged(tmp_path):
 def test_a_plan_of_version_1_is_read():
     plan = read_plan(SAMPLE / "plan.toml")
     assert (plan.runs["teacher", "quick"].n, plan.thresholds.window, plan.rule.tolerance) == (40, 50, 1)
+
+
+def test_the_papers_registry_is_judged_as_the_manual_says(tmp_path):
+    root = Path(__file__).parents[2]
+    result, manual = (
+        gateclock.judge(root / "results/registry", out=tmp_path),
+        (root / "docs/registry.md").read_text(),
+    )
+    assert (result.verdict, len(result.cells)) == ("success", 15)
+    assert result.digests["seal"] in manual
+    for cell in result.cells:
+        assert cell.prediction.proof.t90 == (cell.predicted.t90, cell.observed.t90)
+        assert f"{cell.observed.t90:,}" in manual
