@@ -4,11 +4,11 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from pickle import PicklingError
 from typing import Any
@@ -16,18 +16,21 @@ from typing import Any
 import numpy as np
 
 from gateclock.checking.attempts import Tally
-from gateclock.checking.case_files import out_folder, saved_cases, with_saved_case
+from gateclock.checking.case_files import FOLDER, out_folder, saved_cases, with_saved_case
 from gateclock.checking.investigating import after, investigate
-from gateclock.checking.searching import try_drawn
+from gateclock.checking.searching import try_drawn, try_each
 from gateclock.checking.subject import DEFAULT_TIMEOUT, Subject, Target
 from gateclock.engines.adapter import Engine, Precision
+from gateclock.files import output_path
 from gateclock.models.arrays import finite_number, whole_number
 from gateclock.models.errors import InputError
 from gateclock.pool import completed
-from gateclock.properties.model import Model
+from gateclock.properties import DEFAULT_MODEL
+from gateclock.properties.model import Case, Model
 from gateclock.report.records import Failure, PropertyResult, Verdict
 from gateclock.report.text import failure_text
-from gateclock.terminal import Printable, progress, table
+from gateclock.terminal import Printable, table
+from gateclock.terminal import progress as progress_bar
 
 # Each shift has a fresh worker. They start short, so that an early Ctrl-C has something to show.
 _FIRST_SHIFT_SECONDS, _LONGEST_SHIFT_SECONDS = 3.0, 20.0
@@ -72,7 +75,9 @@ class Fuzzed(Printable):
             (name, cases, f"{self.closest[name]:.2g}" if cases else None)
             for name, cases in self.tried.items()
         ]
-        parts.append(table(["property", "cases", "largest gap / allowed"], rows))
+        parts += [table(["property", "cases", "largest gap / allowed"], rows)] if rows else []
+        if unmet := [name for name, cases in self.tried.items() if not cases]:
+            parts.append(f"Not checked: {', '.join(unmet)}")
         parts += [
             f"Not checked: {cases} cases declined ({reason})"
             for reason, cases in self.declined.most_common(8)
@@ -106,13 +111,13 @@ def fuzz(
     engine: Engine | str,
     *,
     seconds: float = 60.0,
-    model: Model | str = "gated",
+    model: Model | str = DEFAULT_MODEL,
     precision: Precision | None = None,
     seed: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     out: Path | str | None = None,
     scheduler: str | None = None,
-    show_progress: bool = False,
+    progress: bool = False,
 ) -> Fuzzed:
     """Search for `seconds`, from a new seed unless one is given. Each cause of failure is saved in `out`."""
     seconds = finite_number("the time to fuzz for", seconds, above=0)
@@ -122,6 +127,7 @@ def fuzz(
         else whole_number("the seed", seed, least=0)
     )
     target, folder = Target(engine, model, precision, timeout), out_folder(out, engine)
+    output_path(folder, FOLDER)
     fuzzed, started = Fuzzed(target.name, seed), time.time()
 
     def record(result: PropertyResult) -> None:
@@ -143,7 +149,7 @@ def fuzz(
             yield number
 
     fuzzed.interrupted = True
-    with suppress(KeyboardInterrupt), _clock(seconds, show_progress):
+    with suppress(KeyboardInterrupt), _clock(seconds, progress):
         for result in _saved_first(target, folder):
             record(result)
         deadline = time.time() + seconds
@@ -172,7 +178,7 @@ def _cause(failure: Failure) -> str:
 def _clock(seconds: float, shown: bool) -> Iterator[None]:
     """A bar that moves with the time, since shifts end too seldom to move it."""
     done = threading.Event()
-    with progress("fuzzing", seconds, shown=shown) as advance:
+    with progress_bar("fuzzing", seconds, shown=shown) as advance:
 
         def tick() -> None:
             while not done.wait(_TICK_SECONDS):
@@ -216,11 +222,18 @@ def _shift(target: Target, seed: int, deadline: float, number: int) -> list[Prop
             tally = tallies[turn]
             share = now + max(length * weights[turn] / weights.sum(), 0.05)
             cases = tally.prop.cases if tally.prop.fuzz_cases is None else tally.prop.fuzz_cases
-            if found := try_drawn(
-                tally, cases, _ROUND, int(random.integers(2**63)), until=min(until, share), steer=True
+            end, drawn_seed = min(until, share), int(random.integers(2**63))
+            # Planned cases cover the ground quickly, so they come first; Hypothesis then steers.
+            planned = _before((now + end) / 2, tally.prop.planned(random)) if not spent[turn] else ()
+            if found := try_each(tally, planned) or try_drawn(
+                tally, cases, _ROUND, drawn_seed, until=end, steer=True
             ):
                 failure = investigate(subject, tally.prop, found, effort=0.4)
                 return [other.result(failure if other is tally else None) for other in tallies]
             spent[turn] += time.monotonic() - now
             turn = int(np.argmin((spent + 0.01) / weights))
         return [tally.result(None) for tally in tallies]
+
+
+def _before(end: float, cases: Iterable[Case]) -> Iterator[Case]:
+    return takewhile(lambda _: time.monotonic() < end, cases)

@@ -18,7 +18,7 @@ from gateclock.checking.watching import source_hash
 from gateclock.engines.adapter import Engine, Precision
 from gateclock.models.arrays import whole_number
 from gateclock.models.errors import InputError
-from gateclock.properties import BUILT_IN_MODELS
+from gateclock.properties import BUILT_IN_MODELS, DEFAULT_MODEL
 from gateclock.properties.gating import Gate
 from gateclock.properties.model import Model, Property
 from gateclock.report.records import EngineRecord, GateResult, Outcome, Plan, Status
@@ -42,7 +42,7 @@ def targets_of(
 ) -> list[Target]:
     """With no engine, the built-in ones: those of one model, or of all."""
     if engine is not None:
-        return [Target(engine, model or "gated", precision, timeout)]
+        return [Target(engine, model or DEFAULT_MODEL, precision, timeout)]
     models: list[Model | str] = [model] if model else [*BUILT_IN_MODELS]
     targets = [
         Target(name, m, precision, timeout, trusted=True) for m in models for name in load_model(m).checked

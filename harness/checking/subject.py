@@ -15,7 +15,7 @@ from gateclock.loading import load, load_engine, name_of
 from gateclock.models.arrays import finite_number
 from gateclock.models.errors import InputError, unknown
 from gateclock.models.trees import shapes
-from gateclock.properties import BUILT_IN_MODELS
+from gateclock.properties import BUILT_IN_MODELS, DEFAULT_MODEL
 from gateclock.properties.model import Model, Property
 from gateclock.properties.trial import Rounding, Trial
 
@@ -29,7 +29,7 @@ class Target:
     """What to check, as the user named it. An engine given by name is isolated, unless it is `trusted`."""
 
     engine: Engine | str
-    model: Model | str = "gated"
+    model: Model | str = DEFAULT_MODEL
     precision: Precision | None = None
     timeout: float = DEFAULT_TIMEOUT
     trusted: bool = False

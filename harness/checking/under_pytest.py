@@ -11,6 +11,7 @@ from gateclock.checking.job import Job, Step, targets_of
 from gateclock.checking.subject import DEFAULT_TIMEOUT, Target
 from gateclock.engines.adapter import Engine, Precision
 from gateclock.models.errors import InputError
+from gateclock.properties import DEFAULT_MODEL
 from gateclock.properties.model import Model
 from gateclock.report.assembling import assemble
 from gateclock.report.records import Outcome, Plan, Report
@@ -24,7 +25,7 @@ _MAIN_JOB_OPTIONS = ("engine", "model", "precision", "timeout")
 def suite(
     engine: Engine | str,
     *,
-    model: Model | str = "gated",
+    model: Model | str = DEFAULT_MODEL,
     precision: Precision | None = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Callable[..., None]:

@@ -17,7 +17,8 @@ from gateclock.report.assembling import assemble
 from gateclock.report.records import CaseRecord, Failure, Outcome, Report, Verdict
 from gateclock.report.text import failure_text
 from gateclock.report.writing import withdraw_report, write_report
-from gateclock.terminal import Printable, progress
+from gateclock.terminal import Printable
+from gateclock.terminal import progress as progress_bar
 
 
 def check(
@@ -30,7 +31,7 @@ def check(
     out: Path | str | None = None,
     fail_fast: bool = False,
     explain: bool = True,
-    show_progress: bool = False,
+    progress: bool = False,
 ) -> Report:
     """Run the gate, then every property, on one engine or on the built-in ones.
 
@@ -45,7 +46,7 @@ def check(
             withdraw_report(folder, job.plan)
         job.load_engines()
         try:
-            with progress("checking", len(job.steps), shown=show_progress) as advance:
+            with progress_bar("checking", len(job.steps), shown=progress) as advance:
                 for step in job.steps:
                     outcomes.append(outcome := step.run())
                     advance(1)

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from gateclock.cli.common import JsonOption, SchedulerOption, SeedOption, finish
+from gateclock.cli.process import hosting_users_code
+from gateclock.properties import DEFAULT_MODEL
 
 app = typer.Typer()
 
@@ -39,12 +41,13 @@ def check(
     out: OutOption = Path("reports"),
     as_json: JsonOption = False,
 ) -> None:
-    """Check an engine, or the built-in ones, and write the certificate report."""
+    """Check an engine, or the built-in ones, and write the report."""
     from gateclock.checking import verbs
 
-    report = verbs.check(
-        engine, model=model, precision=precision, seed=seed, timeout=timeout, out=out, show_progress=True
-    )
+    with hosting_users_code():
+        report = verbs.check(
+            engine, model=model, precision=precision, seed=seed, timeout=timeout, out=out, progress=True
+        )
     if not as_json:
         typer.echo(f"Report: {out / 'certificate.html'}\n", err=True)
     finish(report, as_json=as_json, holds=report.verdict == "pass")
@@ -64,20 +67,21 @@ def fuzz(
     scheduler: SchedulerOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Search for a failure on all cores, and save a case for each cause."""
+    """Search for failures on all cores, and save a case of each."""
     from gateclock.checking import fuzzing
 
-    fuzzed = fuzzing.fuzz(
-        engine,
-        seconds=seconds,
-        model=model or "gated",
-        precision=precision,
-        seed=seed,
-        timeout=timeout,
-        out=out,
-        scheduler=scheduler,
-        show_progress=True,
-    )
+    with hosting_users_code():
+        fuzzed = fuzzing.fuzz(
+            engine,
+            seconds=seconds,
+            model=model or DEFAULT_MODEL,
+            precision=precision,
+            seed=seed,
+            timeout=timeout,
+            out=out,
+            scheduler=scheduler,
+            progress=True,
+        )
     finish(fuzzed, as_json=as_json, holds=fuzzed.verdict == "pass")
 
 
@@ -95,5 +99,6 @@ def replay(
     """Run one saved case on an engine."""
     from gateclock.checking import verbs
 
-    replayed = verbs.replay(case, engine, model=model, precision=precision, timeout=timeout)
+    with hosting_users_code():
+        replayed = verbs.replay(case, engine, model=model, precision=precision, timeout=timeout)
     finish(replayed, as_json=as_json, holds=replayed.verdict == "pass")

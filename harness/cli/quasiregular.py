@@ -22,5 +22,5 @@ def command(
     """
     from gateclock.quasiregular.reproducing import reproduce
 
-    result = reproduce(out or ".", seeds=seeds, seed=seed, scheduler=scheduler, show_progress=True)
+    result = reproduce(out or ".", seeds=seeds, seed=seed, scheduler=scheduler, progress=True)
     common.finish(result, as_json=as_json)

@@ -105,7 +105,7 @@ def reproduce(
     seeds: int = SEEDS,
     seed: int = 0,
     scheduler: str | None = None,
-    show_progress: bool = False,
+    progress: bool = False,
 ) -> Reproduction:
     """Train each condition on `seeds` seeds from `seed` on, but for the runs that `out` holds already."""
     folder, first = Path(out), whole_number("seed", seed, least=0)
@@ -117,7 +117,7 @@ def reproduce(
         EPOCHS,
         folder / "quasiregular-runs",
         scheduler=scheduler,
-        show_progress=show_progress,
+        progress=progress,
     )
     # A seed has the same inputs and weights in both, so the difference is paired.
     curves[EXCESS] = {"offset": curves["main"]["offset"] - curves["control"]["offset"]}

@@ -15,7 +15,7 @@ from gateclock.models.errors import InputError
 from gateclock.models.quasiregular.experiments import Experiment
 from gateclock.models.quasiregular.problem import CURVES
 from gateclock.models.trees import to_plain
-from gateclock.terminal import progress
+from gateclock.terminal import progress as progress_bar
 
 # For each condition and each of CURVES, an array (seeds, epochs + 1).
 Curves = dict[str, dict[str, Array]]
@@ -66,7 +66,7 @@ def curves_of(
     folder: Path,
     *,
     scheduler: str | None = None,
-    show_progress: bool = False,
+    progress: bool = False,
 ) -> tuple[Curves, int]:
     """Every run's curves, and how many had to be trained because `folder` did not hold them."""
     found = {name: {key: np.empty((len(seeds), epochs + 1)) for key in CURVES} for name in experiments}
@@ -84,7 +84,7 @@ def curves_of(
             else:
                 missing.append((job, path, name, row))
     if missing:
-        with progress(f"training {len(missing)} runs", len(missing), shown=show_progress) as advance:
+        with progress_bar(f"training {len(missing)} runs", len(missing), shown=progress) as advance:
             for index, record in pool.completed(train, [job for job, *_ in missing], scheduler=scheduler):
                 _, path, name, row = missing[index]
                 if not path.exists():  # another command on this folder may have got there first

@@ -1,10 +1,12 @@
 """Whatever a named engine does ends in a finding, with no process left behind."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -143,3 +145,11 @@ def test_a_wrong_first_call_is_named(one_property, engine_file):
             return train(dataclasses.replace(problem, eta=problem.eta * (2 if len(calls) == 1 else 1)), steps)
     """)
     assert "first call" in one_property(engine, "single-step").failure.cause
+
+
+def test_what_a_model_file_prints_does_not_spoil_the_json(python, tmp_path):
+    logistic = Path(__file__).parents[2] / "examples/logistic"
+    shutil.copytree(logistic, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "model.py").write_text((logistic / "model.py").read_text() + "print('noise')\n")
+    ended = python("-m", "gateclock", "check", "trainers.py:train", "--model", "model.py:MODEL", "--json")
+    assert ended.json["verdict"] == "pass"
