@@ -16,7 +16,7 @@ from gateclock.properties.trial import Curves, Trial
 
 _NAMED_STEPS = 259
 _P1, _P1_STEPS, _P1_SECONDS = "p1 on scalar", 70_000, 5.0
-# Measuring sensitivity takes a step for each term, so one case in so many is measured.
+# Measuring sensitivity takes three steps for each term, so one case in so many is measured.
 _MEASURED = 6
 
 

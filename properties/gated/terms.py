@@ -28,6 +28,7 @@ TERMS = (
 # Dials that turn several terms at once.
 GROUPS = ("every data gradient", "every decay", "each risk", "eta", "beta", "the logit in the sigmoid", "mu")
 _NUDGE = 2.0**-20
+_CLEAR = 1.05  # an error that only reaches the bound would cross it or not as its rounding fell
 
 
 @np.errstate(all="ignore")
@@ -101,10 +102,17 @@ def sensitivity(problem: Problem, got: Trace, expected: Trace, allowed: Allowanc
     """For each term, the least relative error that would have put some quantity out of bounds.
 
     The error must cross the whole allowance, and the engine's present gap too, which might oppose it.
+    The slope gives its size. Near a risk of zero the slope misleads, so a size counts only once planted.
     """
     base = one_step(problem, {})
     room = np.array([1 + norm(gap) for gap in scaled_gaps(got, expected, allowed)])
-    pulls = {
-        term: np.array([norm(gap) for gap in slope(problem, term, 1.0, base, allowed)]) for term in TERMS
-    }
-    return {term: float(1 / (pull / room).max()) for term, pull in pulls.items() if (pull / room).max() > 1}
+
+    def crossed(gaps: list[Array]) -> float:
+        return float((np.array([norm(gap) for gap in gaps]) / room).max())
+
+    def is_seen(term: str, error: float) -> bool:
+        return crossed(scaled_gaps(one_step(problem, {term: 1 + error}), base, allowed)) > 1
+
+    pulls = {term: crossed(slope(problem, term, 1.0, base, allowed)) for term in TERMS}
+    sizes = {term: _CLEAR / pull for term, pull in pulls.items() if pull > _CLEAR}
+    return {term: size for term, size in sizes.items() if is_seen(term, size) and is_seen(term, -size)}

@@ -56,13 +56,14 @@ def test_a_claim_of_determinism_is_held_to_the_bit(one_property):
     assert one_property(claimed, "heldout-invariance", explain=False).status == "fail"
 
 
-def test_the_reported_sensitivity_is_what_planted_errors_show(one_property):
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_reported_sensitivity_is_what_planted_errors_show(one_property, sign):
     sensitivity = one_property(train, "single-step").sensitivity
     assert set(sensitivity) == set(terms.TERMS)
     for term, least in sensitivity.items():
         assert least < 1e-11
 
-        def engine(problem, steps, dials={term: 1 - 1.1 * least}):  # noqa: B006
+        def engine(problem, steps, dials={term: 1 + sign * least}):  # noqa: B006
             return terms.one_step(problem, dials) if steps else train(problem, steps)
 
         assert one_property(engine, "single-step", explain=False).status == "fail", term

@@ -109,7 +109,7 @@ def test_fuzzing_tells_causes_apart_by_more_than_their_figures():
 
 def test_the_fuzzing_bar_moves_before_any_shift_ends(monkeypatch):
     moved = threading.Event()
-    monkeypatch.setattr(fuzzing, "progress", lambda *_, **__: nullcontext(lambda amount: moved.set()))
+    monkeypatch.setattr(fuzzing, "progress_bar", lambda *_, **__: nullcontext(lambda amount: moved.set()))
 
     def no_shift_ends(*_, **__):
         moved.wait(30)

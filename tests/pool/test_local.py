@@ -46,7 +46,7 @@ def test_blas_has_one_thread_in_a_worker(threads, monkeypatch):
         import numpy  # noqa: F401
         from threadpoolctl import threadpool_info
 
-        return {library["num_threads"] for library in threadpool_info()}
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
 
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
     blas_threads(None)
