@@ -11,10 +11,10 @@ from benchmarks.measure import Row, Timing, command, timed
 from gateclock.engines.quasiregular.backprop import backprop
 from gateclock.quasiregular import EPOCHS, Experiment, Problem
 
-ONE_RUN = """
+ONE_RUN = f"""
 from gateclock.engines.quasiregular.backprop import backprop
 from gateclock.quasiregular import Experiment
-backprop(Experiment().problem(), {})
+backprop(Experiment().problem(), {EPOCHS})
 """
 
 
@@ -58,12 +58,7 @@ def jax_scan(problem: Problem, precision: str, steps: int) -> Timing:
 
 
 def rows() -> Iterator[Row]:
-    for steps in (0, EPOCHS):
-        yield Row(
-            "quasiregular run, new process",
-            f"{steps:,} epochs",
-            command("-c", ONE_RUN.format(steps), cold=not steps),
-        )
+    yield Row("quasiregular run, new process", f"{EPOCHS:,} epochs", command("-c", ONE_RUN, cold=True))
     whole = command("-m", "gateclock", "reproduce", "quasiregular", "--seeds", 1)
     yield Row("reproduce quasiregular", "12 runs", whole, note="all cores; figures included")
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before JAX sizes its thread pool
