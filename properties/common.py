@@ -1,10 +1,30 @@
 """Properties that hold for any model."""
 
+from collections.abc import Callable, Iterable
+
+import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from gateclock.models.trees import shapes
 from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Trial
+
+
+def repeated_calls(
+    test: Callable[[Trial, Case], None],
+    cases: SearchStrategy[Case],
+    planned: Callable[[np.random.Generator], Iterable[Case]],
+) -> Property:
+    """`test` changes each part of the problem in turn, so a few planned cases are enough for a check."""
+    return Property(
+        name="repeated-calls",
+        claim="A call at a shape already seen uses its own values, whichever one has changed.",
+        test=test,
+        cases=cases,
+        examples=0,
+        planned=planned,
+        fuzz_weight=0.1,
+    )
 
 
 def untouched(cases: SearchStrategy[Case], examples: int = 12) -> Property:

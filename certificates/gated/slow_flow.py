@@ -34,11 +34,6 @@ def slow_flow() -> SlowFlow:
     return SlowFlow(sp.factor(rest * sp.sqrt(mu / gram)), *(rate.subs(m, rest) for rate in rates))
 
 
-def in_z(expression: Any) -> Any:
-    """`expression` with g and g' written out."""
-    return expression.subs({g: model.gate(), slope: model.gate().diff(model.z)})
-
-
 def sign_of_loss_term() -> int:
     """The s in dz/dtau = s g' (q - m_bar) G [theta - (1 - g) m_bar - g q] - lambda_z z. The paper has -1."""
     memory, _, dz = slow_flow()

@@ -8,7 +8,7 @@ import numpy as np
 
 from gateclock.models.arrays import Array
 from gateclock.models.gated.problem import Problem
-from gateclock.properties.common import untouched
+from gateclock.properties.common import repeated_calls, untouched
 from gateclock.properties.gated import cases
 from gateclock.properties.gated.agreement import against_reference
 from gateclock.properties.model import Case, Property
@@ -110,15 +110,7 @@ _REPEATED = cases.runs([((5, 3, 4), 2), ((33, 17, 129), 1)], **_LIVELY)
 _BATCHED = cases.runs([((5, 3, 4), 2), ((33, 17, 129), 7), ((7, 2, 7), 33)], **_LIVELY)
 
 PROPERTIES = [
-    Property(
-        name="repeated-calls",
-        claim="A call at a shape already seen uses its own values, whichever one has changed.",
-        test=_repeated_calls,
-        cases=_REPEATED.strategy(),
-        examples=0,
-        planned=lambda random: _REPEATED.planned(random, 5),
-        fuzz_weight=0.1,
-    ),
+    repeated_calls(_repeated_calls, _REPEATED.strategy(), lambda random: _REPEATED.planned(random, 5)),
     untouched(cases.runs([((5, 3, 4), 2), ((33, 17, 129), 1)]).strategy()),
     Property(
         name="batch",

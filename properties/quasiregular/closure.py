@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gateclock.models.arrays import Array
 from gateclock.models.quasiregular.problem import CURVES, PARTS, Problem
-from gateclock.properties.common import untouched
+from gateclock.properties.common import repeated_calls, untouched
 from gateclock.properties.model import Case, Property
 from gateclock.properties.quasiregular import cases
 from gateclock.properties.quasiregular.agreement import against_reference
@@ -130,14 +130,6 @@ PROPERTIES = [
         examples=0,
         planned=lambda random: _REFEREED.planned(random, 7),
     ),
-    Property(
-        name="repeated-calls",
-        claim="A call at a shape already seen uses its own values, whichever one has changed.",
-        test=_repeated_calls,
-        cases=_REPEATED.strategy(),
-        examples=0,
-        planned=lambda random: _REPEATED.planned(random, 1),
-        fuzz_weight=0.1,
-    ),
+    repeated_calls(_repeated_calls, _REPEATED.strategy(), lambda random: _REPEATED.planned(random, 1)),
     untouched(_REPEATED.strategy(), examples=4),
 ]

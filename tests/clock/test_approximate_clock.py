@@ -23,7 +23,8 @@ def derived(module):
     rates = model.p, model.beta, derivation.mu, model.lambda_q, model.lambda_m, model.lambda_z
     arguments = derivation.gram, derivation.theta, *rates, derivation.q, model.z
     _, dq, dz = derivation.slow_flow()
-    return sp.lambdify(arguments, [derivation.in_z(x) for x in (dq, dz, derivation.g * derivation.q)], module)
+    in_z = {derivation.g: model.gate(), derivation.slope: model.gate().diff(model.z)}
+    return sp.lambdify(arguments, [x.subs(in_z) for x in (dq, dz, derivation.g * derivation.q)], module)
 
 
 def between(low, high):
