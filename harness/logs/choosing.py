@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from gateclock.logs.cells import Column, as_numbers
-from gateclock.logs.names import BARE_SIDE, ROLES, Role, best, find, listed, meaning
+from gateclock.logs.names import BARE_SIDE, ROLES, Role, best, find, listed, meaning, rival_steps
 from gateclock.logs.table import Table
 from gateclock.models.errors import InputError
 
@@ -42,6 +42,8 @@ def choose(table: Table, wanted: Mapping[Role, str | None]) -> dict[Role, tuple[
     if len({len(column.values) for _, column in chosen.values()}) > 1:
         lengths = ", ".join(f"{name!r} {len(column.values):,}" for name, column in chosen.values())
         raise InputError(f"its columns differ in length: {lengths}")
+    if "step" in chosen and "step" not in given:
+        _require_one_counter(*chosen["step"], rival_steps(chosen["step"][0], free), table)
     for role, (name, column) in chosen.items():
         if role not in given and meaning(name) == (role, BARE_SIDE) and role != "step":
             _require_falling(column, name, role)
@@ -53,6 +55,18 @@ def _not_found(role: Role, table: Table) -> InputError:
     return InputError(
         f"no column has a usual name for the {ROLES[role]}; {remedy}. Columns: {listed(table.names)}"
     )
+
+
+def _require_one_counter(name: str, column: Column, rivals: list[str], table: Table) -> None:
+    """A column named just `step` may count the logger's calls, while the trainer counts in another."""
+    for rival, other in as_numbers(table.read(rivals), table.place).items() if rivals else ():
+        if len(other.values) == len(column.values):
+            both = np.isfinite(column.values) & np.isfinite(other.values)
+            ours, theirs = np.diff(column.values[both]), np.diff(other.values[both])
+            if theirs.any() and (theirs[ours > 0] >= 0).all() and (theirs != ours).any():
+                raise InputError(
+                    f"the step could be {name!r} or {rival!r}, which differ; choose one with --step"
+                )
 
 
 def _require_falling(column: Column, name: str, role: Role) -> None:

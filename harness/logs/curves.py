@@ -16,7 +16,7 @@ Rows = NDArray[np.intp]
 Place = Callable[[int], str]
 NanMeaning = Literal["divergence", "gap"]
 
-_SUMMARY_ROWS = 8  # more rows than this without a step are part of the log, not a summary of it
+_SUMMARY_ROWS = 8  # more rows than this are part of the log, not a summary of it
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ def curve(name: str, loss: Column, step: Column, place: Place, nan: NanMeaning |
     if (steps[1:] > steps[:-1]).all():
         return Curve(steps, values)
     rows = np.flatnonzero(logged)
-    kept, note = _in_order(steps, values, name, lambda index: place(rows[index]))
-    return Curve(steps[kept], values[kept], (note,))
+    kept, notes = _in_order(steps, values, name, lambda index: place(rows[index]))
+    return Curve(steps[kept], values[kept], tuple(notes))
 
 
 def _require_plain_nan(name: str, loss: Column, logged: Mask, place: Place) -> None:
@@ -87,8 +87,8 @@ def _require_plain_nan(name: str, loss: Column, logged: Mask, place: Place) -> N
         )
 
 
-def _in_order(steps: Array, values: Array, name: str, place: Place) -> tuple[Rows, str]:
-    """The rows to keep, in order of step, and a note of what was done."""
+def _in_order(steps: Array, values: Array, name: str, place: Place) -> tuple[Rows, list[str]]:
+    """The rows to keep, in order of step, and notes of what was done."""
     order = np.argsort(steps, kind="stable")
     repeated = steps[order][1:] == steps[order][:-1]
     ranked = values[order]
@@ -102,7 +102,8 @@ def _in_order(steps: Array, values: Array, name: str, place: Place) -> tuple[Row
                 f"{name!r} has several values at most steps, as at {place(row)}; "
                 "keep one run in the log, or name a finer --step"
             )
-        return latest, f"{name!r} repeats {_count(len(steps) - len(latest), 'step')}; the later value stands"
+        repeats = f"{name!r} repeats {_count(len(steps) - len(latest), 'step')}; the later value stands"
+        return latest, [repeats] if repeated.any() else []
 
     # After a restart, whatever was logged at or past the step it resumed from never happened.
     survives = np.append(steps[:-1] < np.minimum.accumulate(steps[::-1])[::-1][1:], True)
@@ -110,16 +111,29 @@ def _in_order(steps: Array, values: Array, name: str, place: Place) -> tuple[Row
     # A restart off the logging grid repeats no step, but threads its rows between those it abandoned.
     threaded = not repeated.any() and np.count_nonzero(np.diff(survives[order])) > 3 * len(falls)
     if not (differs.any() or (threaded and enough_survive)):
-        return latest, f"{name!r} is out of order from {place(falls[0])}; its rows were sorted by step"
+        return latest, [f"{name!r} is out of order from {place(falls[0])}; its rows were sorted by step"]
+    if end := _summary_start(steps, falls):
+        kept, notes = _in_order(steps[:end], values[:end], name, place)
+        left_out = f"{_count(len(steps) - end, 'value')} of {name!r} left out, as a summary"
+        return kept, [*notes, f"the last rows go back to step {steps[end]:.0f} at {place(end)}; {left_out}"]
     for row in falls[steps[falls] <= steps[0]][:1] if enough_survive else falls[:1]:
         raise InputError(
             f"the step goes back from {steps[row - 1]:.0f} to {steps[row]:.0f} at {place(row)}, with other "
             f"values of {name!r}, too far for a resumed run; keep one run in the log, in order"
         )
-    return np.flatnonzero(survives), (
+    return np.flatnonzero(survives), [
         f"the run resumes from step {steps[falls[0]]:.0f} at {place(falls[0])}; "
         f"{_count(np.count_nonzero(~survives), 'abandoned value')} of {name!r} left out"
-    )
+    ]
+
+
+def _summary_start(steps: Array, falls: Rows) -> int | None:
+    """Where a few last rows look back, as at the best step. A resumed run would have gone on for longer."""
+    for row in falls[falls >= len(steps) - _SUMMARY_ROWS].tolist():
+        last, passed = steps[row:], np.count_nonzero(steps[:row] >= steps[row])
+        if steps[0] < last.min() and last.max() <= steps[:row].max() and len(last) < passed:
+            return int(row)
+    return None
 
 
 def _count(number: int | np.integer, thing: str) -> str:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -67,12 +68,12 @@ def _one_line_of_each_shape(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _read(data: bytes, skipped: int, names: Sequence[str]) -> dict[str, pl.Series]:
-    try:
-        frame = pl.read_ndjson(data, schema=dict.fromkeys(names, pl.Float64))
-        if all(column.null_count() < len(column) for column in frame):
-            return frame.to_dict()
-    except pl.exceptions.PolarsError:
-        pass
+    parents = (name.partition("/")[0] for name in names if "/" in name)
+    if not any(f'"{parent}":'.encode(errors="replace") in data for parent in parents):
+        with suppress(pl.exceptions.PolarsError):
+            frame = pl.read_ndjson(data, schema=dict.fromkeys(names, pl.Float64))
+            if all(column.null_count() < len(column) for column in frame):
+                return frame.to_dict()
     # Polars reads no NaN, no text in a column of numbers and no nested name, and names no line.
     return gathered((_row(line, skipped + number) for number, line in _filled_lines(data)), names)
 

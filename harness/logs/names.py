@@ -21,6 +21,7 @@ _STEPS = [
         r"epochs?",
     )
 ]
+_PLAIN_STEP = 1
 # A name is taken for a loss only if it is made wholly of these words, so `train_acc`, `val_error`,
 # `best_val_loss` and W&B's `val_loss__MIN` are not.
 _WORD = re.compile(
@@ -49,6 +50,12 @@ def best(role: Role, names: Sequence[str]) -> list[str]:
     ranks = [(found[1], name) for name in names if (found := meaning(name)) and found[0] == role]
     top = min(ranks, default=(0, ""))[0]
     return [name for rank, name in ranks if rank == top]
+
+
+def rival_steps(step: str, names: Sequence[str]) -> list[str]:
+    """The names that have as good a claim as `step`, if it is the name that W&B gives its own counter."""
+    is_plain = meaning(step) == ("step", _PLAIN_STEP)
+    return [name for name in names if is_plain and meaning(name) == ("step", _PLAIN_STEP + 1)]
 
 
 def find(role: Role, wanted: str, names: Sequence[str]) -> str:

@@ -129,6 +129,17 @@ def test_two_candidates_are_a_question():
         classify(log, train="val_loss", heldout="val_loss")
 
 
+def test_a_loggers_counter_is_not_taken_for_the_trainers():
+    losses = {name: COLUMNS[name] for name in NAMES[1:]}
+    log = losses | {"_step": range(81), "iter": COLUMNS["step"]}
+    with pytest.raises(InputError, match="'_step' or 'iter', which differ; choose one with --step"):
+        classify(log)
+    assert outcome(classify(log, step="iter")) == CLEAN
+    # The horizon, a count within each epoch, and the same count from 1.
+    for other in [8000] * 81, [row % 7 for row in range(81)], range(1, 8002, 100):
+        assert outcome(classify(COLUMNS | {"iterations": other})) == CLEAN
+
+
 ABANDONED = [(step, math.nan, 9.0) for step in range(3000, 3500, 100)]
 REORDERED = {
     "reversed": ROWS[::-1],
@@ -141,6 +152,10 @@ REORDERED = {
     "resumed after diverging": ROWS[:30] + ABANDONED + ROWS[30:],
     "resumed off the grid": ROWS[:30] + [(s + 50, t, v) for s, t, v in ABANDONED] + ROWS[30:],
     "resumed and stopped sooner": [*ROWS[:70], *((s, 9.0, 9.0) for s in range(7000, 9000, 100)), *ROWS[70:]],
+    "a last row about the best step": [*ROWS, (4400, 0.0, 0.11)],
+    "last rows about the best and last steps": [*ROWS, (4400, 0.0, 0.11), (8000, 0.0, 0.11)],
+    "resumed, and a last row about the best step": ROWS[:30] + ABANDONED + ROWS[30:] + [(4400, 0.0, 0.11)],
+    "resumed near the end": [*ROWS[:78], (7800, 9.0, 9.0), (7900, 9.0, 9.0), *ROWS[78:]],
 }
 
 

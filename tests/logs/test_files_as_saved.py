@@ -55,6 +55,9 @@ SAME = {
     "jsonl with nested summaries": lines([{"_meta": {"steps": 9}}, *RECORDS, {"_summary": {"val_loss": 9}}]),
     "jsonl with flat summaries": lines([{"steps": 9, "train_loss": "mse"}, *RECORDS, {"val_loss": 9}]),
     "jsonl nested": lines({"step": s, "train": {"loss": t}, "eval": {"loss": v}} for s, t, v in ROWS),
+    "jsonl nested from halfway": lines(
+        {"step": s, "loss": t} | ({"val/loss": v} if s < 4000 else {"val": {"loss": v}}) for s, t, v in ROWS
+    ),
     "jsonl with nan elsewhere": lines(record | {"norm": float("nan")} for record in RECORDS),
     "jsonl of text": lines({key: str(value) for key, value in record.items()} for record in RECORDS),
     "jsonl cut": lines() + '{"step": 8100, "train_loss": 1.5',
