@@ -62,6 +62,8 @@ def make_grid(source: RunSource, vary: Vary, overrides: Mapping[str, Any]) -> Gr
         raise InputError(f"a sweep varies at least one key, as in {_FORMS}")
     axes: dict[str, list[Any]] = {}
     for key, values in given:
+        if key == "profile":
+            raise InputError("a sweep has one profile; vary the keys in which the profiles differ")
         if key not in KEYS:
             raise unknown("key", key, KEYS)
         if key in axes or key in overrides:
@@ -104,9 +106,10 @@ def _axis(key: str, given: Any, cells_so_far: int) -> list[Any]:
 
 def _listed(key: str, given: Any) -> list[Any]:
     if isinstance(given, str):
-        if KEYS[key] is float and re.search(r"\d,0\d+(?![.\d])", given):
+        if KEYS[key] in (int, float) and re.search(r"\d,0\d+(?![.\d])", given):
             raise InputError(
-                f"{key}={given} looks like a decimal comma; write decimal points, as in 0.01,0.02"
+                f"{key}={given} looks like a decimal comma or a thousands mark; "
+                "commas only separate values, as in 0.01,0.02"
             )
         return [value.strip() for value in given.split(",")]
     given = given.tolist() if hasattr(given, "tolist") else given

@@ -17,7 +17,7 @@ from gateclock.gated.sweeps.batches import PART, RESULTS, batches, compute, leas
 from gateclock.gated.sweeps.folder import CELLS, PICTURE, Folder
 from gateclock.gated.sweeps.grid import Grid, Vary, make_grid
 from gateclock.gated.sweeps.picture import sweep_figure
-from gateclock.models.gated.endpoint import CATEGORIES
+from gateclock.models.gated.endpoint import CATEGORIES, scales_of
 from gateclock.models.gated.runs import Run
 from gateclock.pages import write_picture
 
@@ -155,6 +155,13 @@ def _table(grid: Grid, parts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _longest_batch_seconds(grid: Grid) -> float:
-    largest = {key: max(grid.axes[key]) for key in ("k", "steps") if key in grid.axes}
-    runs = [with_keys(grid.run, largest | {"task": task}) for task in grid.axes.get("task", [grid.run.task])]
-    return max(least_batch_seconds(load_task(run).phi_train.shape[1], run.steps) for run in runs)
+    """It tries each task at its largest, and so refuses one that a batch would."""
+    keys = "k", "steps", "target_scale"
+    largest = {key: max(grid.axes[key], key=abs) for key in keys if key in grid.axes}
+    seconds = []
+    for task in grid.axes.get("task", [grid.run.task]):
+        run = with_keys(grid.run, largest | {"task": task})
+        problem = run.problem(load_task(run))
+        scales_of(problem)
+        seconds.append(least_batch_seconds(problem.k, run.steps))
+    return max(seconds)
