@@ -1,10 +1,12 @@
-"""Finding the object that a user names: built in, `file.py:name`, `module:name` or an entry point."""
+"""From a name (built in, `file.py:name`, `module:name` or an entry point) to its object, and back."""
 
+import hashlib
 import importlib
 import importlib.util
+import inspect
 import sys
 from collections.abc import Mapping
-from functools import reduce
+from functools import partial, reduce
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +14,7 @@ from typing import Any
 
 from gateclock.engines.adapter import Engine
 from gateclock.models.errors import InputError, unknown
+from gateclock.models.hashing import source_sha256
 
 
 def load_engine(name: str, built_in: Mapping[str, str]) -> Engine:
@@ -86,3 +89,20 @@ def name_of(engine: Engine) -> str | None:
     return next(
         (f"{module.__file__}:{name}" for name, value in vars(module).items() if value is engine), None
     )
+
+
+def source_hash(engine: Any) -> str | None:
+    """Of the file that defines the engine, or else of its text, as in a notebook."""
+    while isinstance(engine, partial):
+        engine = engine.func
+    engine = inspect.unwrap(engine)
+    defined = engine if inspect.isroutine(engine) else type(engine)
+    try:
+        path = Path(inspect.getsourcefile(defined) or "")
+        return (
+            source_sha256(path)
+            if path.is_file()
+            else hashlib.sha256(inspect.getsource(defined).encode()).hexdigest()
+        )
+    except (OSError, TypeError):
+        return None

@@ -72,10 +72,16 @@ def completed(
                 yield pending.pop(future), future.result()
 
 
+def apart(call: Callable[[], ResultT]) -> ResultT:
+    """`call()` in a process of its own, with all its threads, so that a crash or an exit is an error here."""
+    with _processes(1, {}) as workers:
+        return workers.executor.submit(call).result()
+
+
 def _start(scheduler: str | None, threads: bool) -> AbstractContextManager[_Workers]:
     if scheduler is not None:
         return _cluster(scheduler)
-    return _threads() if threads else _processes()
+    return _threads() if threads else _processes(worker_count(), _ONE_THREAD)
 
 
 @contextmanager
@@ -99,19 +105,22 @@ def _threads() -> Iterator[_Workers]:
 
 
 @contextmanager
-def _processes() -> Iterator[_Workers]:
+def _processes(count: int, environment: dict[str, str]) -> Iterator[_Workers]:
     from loky import ProcessPoolExecutor
+    from loky.process_executor import TerminatedWorkerError
 
     executor = ProcessPoolExecutor(
-        worker_count(), initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+        count, initializer=_follow_parent, initargs=(os.getpid(),), env=environment
     )
     finished = False
     try:
         _launch(executor)
-        yield _Workers(executor, worker_count)
+        yield _Workers(executor, lambda: count)
         finished = True
     except BrokenExecutor as error:
-        raise InputError(f"a worker process was lost: {str(error).splitlines()[0]}") from error
+        ended = isinstance(error, TerminatedWorkerError)
+        cause = "it crashed, exited or ran out of memory" if ended else str(error).splitlines()[0]
+        raise InputError(f"a worker process was lost: {cause}") from error
     finally:
         executor.shutdown(kill_workers=not finished)
 

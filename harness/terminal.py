@@ -5,7 +5,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -55,3 +55,10 @@ class Printable:
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(inert(str(self)))
+
+
+class Judged(Printable):
+    """A result with a `verdict`. It is true only where its command exits 0, so an `assert` of it can fail."""
+
+    def __bool__(self) -> bool:
+        return cast(Any, self).verdict in ("pass", "certified", "agrees", "success", "reproduced")

@@ -4,7 +4,7 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from gateclock.checking.attempts import Tally
+from gateclock.checking.attempts import Attempt, Tally
 from gateclock.checking.case_files import FOLDER, out_folder, saved_cases, with_saved_case
 from gateclock.checking.investigating import after, investigate
 from gateclock.checking.searching import try_drawn, try_each
@@ -29,7 +29,7 @@ from gateclock.properties import DEFAULT_MODEL
 from gateclock.properties.model import Case, Model
 from gateclock.report.records import Failure, PropertyResult, Verdict
 from gateclock.report.text import failure_text
-from gateclock.terminal import Printable, table
+from gateclock.terminal import Judged, table
 from gateclock.terminal import progress as progress_bar
 
 # Each shift has a fresh worker. They start short, so that an early Ctrl-C has something to show.
@@ -40,7 +40,7 @@ _TICK_SECONDS = 0.25
 
 
 @dataclass
-class Fuzzed(Printable):
+class Fuzzed(Judged):
     engine: str
     seed: int
     seconds: float = 0.0
@@ -64,7 +64,8 @@ class Fuzzed(Printable):
     def verdict(self) -> Verdict:
         if any(failure.blames_engine for failure in self.failures):
             return "fail"
-        return "pass" if self.tried.total() and not self.interrupted and not self.found else "inconclusive"
+        met_each = self.tried and all(self.tried.values())
+        return "pass" if met_each and not self.interrupted and not self.found else "inconclusive"
 
     def __str__(self) -> str:
         parts = [
@@ -162,6 +163,10 @@ def fuzz(
             raise InputError(
                 f"{target.name} cannot be sent to other processes; name it instead, as in file.py:function"
             ) from None
+        unmet = [name for name, cases in fuzzed.tried.items() if not cases]
+        if unmet and not fuzzed.found:
+            for result in _one_case_each(target, unmet, seed):
+                record(result)
         fuzzed.interrupted = False
     fuzzed.seconds = time.time() - started
     return fuzzed
@@ -192,13 +197,36 @@ def _clock(seconds: float, shown: bool) -> Iterator[None]:
 
 
 def _saved_first(target: Target, folder: Path | None) -> Iterator[PropertyResult]:
-    """Try the saved cases. This also refuses an engine that cannot be loaded, before any pool starts."""
+    """List the properties, and try the saved cases. An engine that cannot be loaded is refused here."""
     with Subject(target) as subject:
+        yield from (tally.result(None) for tally in _tallies(subject))
         for prop, case, before in saved_cases(folder, subject.model):
             if subject.claims_cover(prop) and not subject.hung:
                 tally = Tally(subject, prop)
                 tally.add(tried := after(subject, prop, case, before))
                 yield tally.result(investigate(subject, prop, tried, effort=0.1) if tried.fault else None)
+
+
+def _tallies(subject: Subject) -> list[Tally]:
+    fuzzed = (prop for prop in subject.model.properties if prop.fuzz_weight)
+    return [Tally(subject, prop) for prop in fuzzed if subject.claims_cover(prop)]
+
+
+def _one_case_each(target: Target, names: Collection[str], seed: int) -> Iterator[PropertyResult]:
+    """A turn for the properties that the time did not reach, since a pass must have met each."""
+    random = np.random.default_rng(seed)
+    with Subject(target) as subject:
+        for tally in _tallies(subject):
+            if tally.prop.name in names and not subject.hung:
+                found = _first_decided(tally, random)
+                yield tally.result(investigate(subject, tally.prop, found, effort=0.4) if found else None)
+
+
+def _first_decided(tally: Tally, random: np.random.Generator) -> Attempt | None:
+    found = try_each(tally, takewhile(lambda _: not tally.cases, tally.prop.planned(random)))
+    if found or tally.cases:
+        return found
+    return try_drawn(tally, tally.prop.cases, tally.prop.examples, int(random.integers(2**63)))
 
 
 def _shift(target: Target, seed: int, deadline: float, number: int) -> list[PropertyResult]:
@@ -209,11 +237,7 @@ def _shift(target: Target, seed: int, deadline: float, number: int) -> list[Prop
     with Subject(target) as subject:
         length = min(_FIRST_SHIFT_SECONDS * (1 + number), _LONGEST_SHIFT_SECONDS)
         until = time.monotonic() + min(length, max(deadline - time.time(), 0.5))
-        tallies = [
-            Tally(subject, prop)
-            for prop in subject.model.properties
-            if prop.fuzz_weight and subject.claims_cover(prop)
-        ]
+        tallies = _tallies(subject)
         weights = np.array([tally.prop.fuzz_weight for tally in tallies])
         spent = np.zeros(len(tallies))
         # Time is shared by weight. The heaviest starts the first shift; later ones start anywhere.

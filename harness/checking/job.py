@@ -14,8 +14,8 @@ from gateclock.checking.case_files import saved_cases, with_saved_case
 from gateclock.checking.investigating import after, investigate
 from gateclock.checking.searching import try_drawn, try_each
 from gateclock.checking.subject import DEFAULT_TIMEOUT, Subject, Target, load_model
-from gateclock.checking.watching import source_hash
 from gateclock.engines.adapter import Engine, Precision
+from gateclock.loading import source_hash
 from gateclock.models.arrays import whole_number
 from gateclock.models.errors import InputError
 from gateclock.properties import BUILT_IN_MODELS, DEFAULT_MODEL

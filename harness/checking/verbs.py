@@ -17,7 +17,7 @@ from gateclock.report.assembling import assemble
 from gateclock.report.records import CaseRecord, Failure, Outcome, Report, Verdict
 from gateclock.report.text import failure_text
 from gateclock.report.writing import withdraw_report, write_report
-from gateclock.terminal import Printable
+from gateclock.terminal import Judged
 from gateclock.terminal import progress as progress_bar
 
 
@@ -60,7 +60,7 @@ def check(
 
 
 @dataclass(frozen=True)
-class Replay(Printable):
+class Replay(Judged):
     verdict: Verdict
     reason: str
     failure: Failure | None = None

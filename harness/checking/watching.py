@@ -4,9 +4,6 @@ This runs beside the engine, in its process: once results are copied out, aliasi
 """
 
 import copy
-import functools
-import hashlib
-import inspect
 import time
 import traceback
 from collections import deque
@@ -18,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from gateclock.engines.adapter import Claims, Engine, Unsupported, batch_of, claims_of
+from gateclock.loading import source_hash
 from gateclock.models.errors import InputError
-from gateclock.models.hashing import source_sha256
 from gateclock.models.trees import first_difference
 from gateclock.properties.trial import Fault
 
@@ -113,20 +110,3 @@ def _describe(error: BaseException) -> str:
     own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
     where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
     return f"{type(error).__name__}: {' '.join(str(error).split())[:_MESSAGE_LENGTH]}{where}"
-
-
-def source_hash(engine: Any) -> str | None:
-    """Of the file that defines the engine, or else of its text, as in a notebook."""
-    while isinstance(engine, functools.partial):
-        engine = engine.func
-    engine = inspect.unwrap(engine)
-    defined = engine if inspect.isroutine(engine) else type(engine)
-    try:
-        path = Path(inspect.getsourcefile(defined) or "")
-        return (
-            source_sha256(path)
-            if path.is_file()
-            else hashlib.sha256(inspect.getsource(defined).encode()).hexdigest()
-        )
-    except (OSError, TypeError):
-        return None

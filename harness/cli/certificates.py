@@ -26,7 +26,7 @@ def certify(
     from gateclock.gated.subjects import load_subject
 
     result = certify_subject(load_subject(run, parse_settings(settings)), prove=prove, out=out)
-    common.finish(result, as_json=as_json, holds=result.verdict == "certified")
+    common.finish(result, as_json=as_json)
 
 
 @app.command(epilog="Example: gateclock verify proofs/certificate.json")
@@ -40,4 +40,4 @@ def verify(
     from gateclock.gated import verifying
 
     result = verifying.verify(certificate)
-    common.finish(result, as_json=as_json, holds=result.verdict == "pass")
+    common.finish(result, as_json=as_json)

@@ -50,7 +50,7 @@ def check(
         )
     if not as_json:
         typer.echo(f"Report: {out / 'certificate.html'}\n", err=True)
-    finish(report, as_json=as_json, holds=report.verdict == "pass")
+    finish(report, as_json=as_json)
 
 
 @app.command(epilog="Example: gateclock fuzz my_engine.py:train --seconds 300")
@@ -82,7 +82,7 @@ def fuzz(
             scheduler=scheduler,
             progress=True,
         )
-    finish(fuzzed, as_json=as_json, holds=fuzzed.verdict == "pass")
+    finish(fuzzed, as_json=as_json)
 
 
 @app.command(
@@ -101,4 +101,4 @@ def replay(
 
     with hosting_users_code():
         replayed = verbs.replay(case, engine, model=model, precision=precision, timeout=timeout)
-    finish(replayed, as_json=as_json, holds=replayed.verdict == "pass")
+    finish(replayed, as_json=as_json)

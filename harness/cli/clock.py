@@ -45,12 +45,23 @@ def run(
     Exits 0 if the category is as predicted and each time is within two steps. With --out, plots both in
     run.png.
     """
-    from gateclock.gated.running import run
+    from rich.console import Console
+
+    from gateclock.pool import apart
 
     keys = _run_keys(source, settings)
-    with process.hosting_users_code():
-        result = run(source, engine, no_gate=no_gate, out=out, progress=True, **keys)
-    common.finish(result, as_json=as_json, holds=result.verdict == "agrees")
+
+    def train() -> common.Result:
+        from gateclock.gated.running import run
+
+        with process.hosting_users_code():
+            return run(source, engine, no_gate=no_gate, out=out, progress=True, **keys)
+
+    try:
+        result = apart(train)  # an engine that exits with status 0 must not pass for agreement
+    finally:
+        Console(stderr=True).show_cursor()  # a worker that is killed leaves its bar's cursor hidden
+    common.finish(result, as_json=as_json)
 
 
 def _run_keys(source: str, settings: list[str] | None) -> dict[str, str]:

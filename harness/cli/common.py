@@ -26,7 +26,7 @@ class Result(Protocol):
     def to_json(self) -> dict[str, Any]: ...
 
 
-def finish(result: Result, *, as_json: bool, holds: bool = True) -> NoReturn:
+def finish(result: Result, *, as_json: bool) -> NoReturn:
     """Print the result, and exit 0 if what was checked holds, otherwise 1."""
     text = json.dumps(result.to_json(), allow_nan=False) if as_json else inert(str(result))
     try:
@@ -35,4 +35,4 @@ def finish(result: Result, *, as_json: bool, holds: bool = True) -> NoReturn:
         with suppress(OSError):
             sys.stdout.close()  # or Python tries again at exit, and reports it with a code of its own
         raise
-    raise typer.Exit(0 if holds else 1)
+    raise typer.Exit(0 if result else 1)

@@ -28,7 +28,7 @@ def seal(
     from gateclock.gated.registry import sealing
 
     result = sealing.seal(folder, plan, prove=prove, progress=True)
-    finish(result, as_json=as_json, holds=result.verdict == "success")
+    finish(result, as_json=as_json)
 
 
 @app.command(epilog="Example: gateclock registry observe my-registry --engine mine.py:train")
@@ -42,7 +42,7 @@ def observe(
 
     with process.hosting_users_code():
         result = observing.observe(folder, engine, progress=True)
-    finish(result, as_json=as_json, holds=result.verdict == "success")
+    finish(result, as_json=as_json)
 
 
 @app.command(epilog="Example: gateclock registry judge my-registry --out reports")
@@ -51,4 +51,4 @@ def judge(folder: Folder, out: OutOption = None, as_json: JsonOption = False) ->
     from gateclock.gated.registry import judging
 
     result = judging.judge(folder, out=out)
-    finish(result, as_json=as_json, holds=result.verdict == "success")
+    finish(result, as_json=as_json)

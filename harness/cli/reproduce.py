@@ -21,7 +21,7 @@ def gate_clock(
     from gateclock.gated.reproduction.reproducing import reproduce
 
     result = reproduce(out=out, seed=seed, progress=True)
-    common.finish(result, as_json=as_json, holds=result.verdict == "reproduced")
+    common.finish(result, as_json=as_json)
 
 
 app.command("quasiregular", epilog="Example: gateclock reproduce quasiregular --seeds 5")(

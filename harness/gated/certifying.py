@@ -12,11 +12,11 @@ from gateclock.files import output_path, write_text
 from gateclock.gated.run_files import RunSource
 from gateclock.gated.subjects import Subject, load_subject
 from gateclock.models.gated.problem import Problem
-from gateclock.terminal import Printable
+from gateclock.terminal import Judged
 
 
 @dataclass(frozen=True)
-class Certification(Printable):
+class Certification(Judged):
     """The gate's answer. `certificate` is the whole record, arrays included."""
 
     certificate: GateCertificate
@@ -84,5 +84,6 @@ def certify_subject(subject: Subject, *, prove: bool, out: Path | str | None) ->
     certificate = certify_problem(subject.problem, label=subject.label, steps=subject.steps, prove=prove)
     if path:
         document = CertificateFile(certificates=[certificate])
+        path.with_suffix(".html").unlink(missing_ok=True)  # a check's page would outlive its JSON
         write_text(path, document.model_dump_json(indent=1) + "\n", replace=True)
     return Certification(certificate, path)

@@ -27,7 +27,7 @@ TIMES = {"t_mem": "t_mem", "t10": "T10", "t50": "T50", "t90": "T90"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunResult(terminal.Printable):
+class RunResult(terminal.Judged):
     """A prediction, and what an engine did. `observed` is None if the gate kept it from training."""
 
     engine: str

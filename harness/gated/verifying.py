@@ -12,7 +12,7 @@ from gateclock.certificates.gated.records import Box, CertificateFile, GateCerti
 from gateclock.files import read_json, validated
 from gateclock.models.errors import InputError
 from gateclock.models.gated.endpoint import PAPER
-from gateclock.terminal import Printable, inert, table
+from gateclock.terminal import Judged, inert, table
 
 _REPORT = "gateclock.check-report"
 _VERSIONS = {"gateclock.gate-certificate": 1, _REPORT: 1}
@@ -38,7 +38,7 @@ class Rechecked:
 
 
 @dataclass(frozen=True)
-class Verification(Printable):
+class Verification(Judged):
     """Each claim in a file with the kind of check that it got, and what got none."""
 
     path: Path

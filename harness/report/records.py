@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from gateclock.certificates.gated.records import GateCertificate, Identity
 from gateclock.engines.adapter import Precision
-from gateclock.terminal import Printable
+from gateclock.terminal import Judged
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Status = Literal["pass", "fail", "undecided", "not run", "not claimed"]
@@ -142,7 +142,7 @@ class Outcome(BaseModel):
     result: PropertyResult | None = None
 
 
-class Report(BaseModel, Printable):
+class Report(BaseModel, Judged):
     """A check's certificate report."""
 
     kind: Literal["gateclock.check-report"] = "gateclock.check-report"
@@ -181,7 +181,3 @@ class Report(BaseModel, Printable):
 
     def __repr__(self) -> str:
         return f"<Report {self.verdict}: {self.reason}>"
-
-    def __bool__(self) -> bool:
-        """True only for a pass, so that `assert check(engine)` means what it seems to."""
-        return self.verdict == "pass"

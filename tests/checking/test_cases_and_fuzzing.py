@@ -94,6 +94,19 @@ def test_fuzzing_a_correct_function_finds_nothing():
     assert 0 < fuzzed.closest["single-step"] < 1
 
 
+def test_the_shortest_search_meets_every_property_or_is_no_pass():
+    fuzzed = gateclock.fuzz(train, seconds=0.01, seed=2)
+    assert fuzzed and len(fuzzed.tried) > 10 and all(fuzzed.tried.values())
+
+    def one_step_only(problem, steps):
+        if steps > 1:
+            raise gateclock.Unsupported("too long")
+        return train(problem, steps)
+
+    fuzzed = gateclock.fuzz(one_step_only, seconds=0.01, seed=2)
+    assert not fuzzed and fuzzed.verdict == "inconclusive" and fuzzed.tried["single-step"]
+
+
 def test_ctrl_c_keeps_what_was_found(engine_file, tmp_path):
     command = [
         sys.executable,

@@ -41,8 +41,9 @@ def engine_file(folder, body):
     return "mine.py:train"
 
 
-def test_an_independent_engine_lands_on_the_predicted_steps(cli, tmp_path):
-    ended = cli("run", "p1", "--engine", "reduced", "--set", "steps=82000", "--json", "--out", "plots")
+def test_an_independent_engine_lands_on_the_predicted_steps(python, tmp_path):
+    options = "--engine", "reduced", "--set", "steps=82000", "--json", "--out", "plots"
+    ended = python("-m", "gateclock", "run", "p1", *options)
     found = ended.json
     assert (ended.code, found["verdict"], found["notes"]) == (0, "agrees", [])
     assert found["observed"]["category"] == "genuine"
@@ -140,6 +141,7 @@ def test_a_diverging_run_is_not_resumed():
         ("return gateclock.problem('p9')", "mine.py:4): unknown run"),
         ("raise SystemExit(0)", "raised SystemExit"),
         ("raise gateclock.Unsupported('no K = 1')", "does not support this problem: no K = 1"),
+        ("__import__('os')._exit(0)", "a worker process was lost"),
         ("return None", "NoneType, not a Trace"),
         ("return modal(problem, steps - 1)", "train_risk has shape (5000,), not (5001,)"),
     ],

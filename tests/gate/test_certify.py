@@ -36,10 +36,17 @@ def test_the_development_point_is_refused_and_its_times_are_still_proved(cli):
 def test_nothing_is_written_unasked_and_a_new_certificate_replaces_the_old(cli, tmp_path):
     cli("certify", "p1")
     assert list(tmp_path.iterdir()) == []
+    (tmp_path / "certificate.html").write_text("an earlier check's pass")
     for run in "p1", "dev":
         cli("certify", run, "--out", ".")
+    assert [path.name for path in tmp_path.iterdir()] == ["certificate.json"]
     document = json.loads((tmp_path / "certificate.json").read_text())
     assert (document["kind"], document["certificates"][0]["label"]) == ("gateclock.gate-certificate", "dev")
+
+
+def test_a_result_is_true_only_where_its_command_exits_zero():
+    assert gateclock.certify("p1") and gateclock.predict("dev")
+    assert not gateclock.certify("dev") and not gateclock.run("dev", "reduced")
 
 
 def test_a_problem_and_its_run_get_one_certificate():

@@ -1,5 +1,6 @@
 """An observation that is stopped goes on to the result that it would have had."""
 
+import hashlib
 import shutil
 import subprocess
 import sys
@@ -74,6 +75,13 @@ def test_autograd_resumes_to_the_same_bits_and_repeats_only_the_lost_chunk(stopp
 def test_another_engine_may_not_finish_the_run(cli, stopped):
     refusal = cli("registry", "observe", stopped[0], "--engine", "reduced").refusal()
     assert "begun with engine 'autograd'" in refusal and "engine.name" in refusal
+
+
+def test_the_file_behind_a_partial_is_what_is_hashed(tmp_path, sealed, in_process):
+    source = HANGING_ENGINE + "import functools\nbound = functools.partial(train)\n"
+    (tmp_path / "mine.py").write_text(source)
+    result = gateclock.observe(sealed, f"{tmp_path}/mine.py:bound")
+    assert result.engine.source_sha256 == hashlib.sha256(source.encode()).hexdigest()
 
 
 @pytest.mark.parametrize("harm", ["truncated", "edited", "misplaced"])

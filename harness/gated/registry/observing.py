@@ -1,6 +1,5 @@
 """`registry observe`: train every sealed cell, without sight of the predictions."""
 
-import inspect
 from collections import deque
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
@@ -20,11 +19,11 @@ from gateclock.gated.registry.rules import Requirement, observed_cell
 from gateclock.gated.run_files import load_run, load_task
 from gateclock.gated.run_keys import is_archive
 from gateclock.gated.training import Trainer
+from gateclock.loading import source_hash
 from gateclock.models.errors import InputError
 from gateclock.models.gated.endpoint import Thresholds
 from gateclock.models.gated.runs import Run
 from gateclock.models.gated.tasks import Task
-from gateclock.models.hashing import source_sha256
 from gateclock.models.trees import from_plain
 from gateclock.pool import completed
 
@@ -102,10 +101,9 @@ def _sealed_tasks(seal: Seal, runs: dict[str, Run]) -> dict[str, Task]:
 
 
 def _observer(trainer: Trainer) -> Observer:
-    source = Path(getattr(inspect.getmodule(trainer.engine), "__file__", None) or "")
     return Observer(
         name=trainer.name.encode(errors="replace").decode(),
-        source_sha256=source_sha256(source) if source.is_file() else None,
+        source_sha256=source_hash(trainer.engine),
         precision=trainer.claims.precision,
         libraries={name: version(name) for name in ("numpy", "numba", "torch")},
     )

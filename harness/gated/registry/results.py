@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 from gateclock.gated.registry.records import Observer, Outcome
 from gateclock.gated.registry.rules import Cell, Requirement
-from gateclock.terminal import Printable, table
+from gateclock.terminal import Judged, table
 
 Stage = Literal["seal", "observe", "judge"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class RegistryResult(Printable):
+class RegistryResult(Judged):
     """`digests` identifies the stored files; `changed` names their parts that differ from their hashes."""
 
     stage: Stage

@@ -30,7 +30,7 @@ ROLES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reproduction(terminal.Printable):
+class Reproduction(terminal.Judged):
     comparisons: tuple[Comparison, ...]
     differences: tuple[Difference, ...]
     clocks: dict[str, Prediction] = field(repr=False)
