@@ -1,5 +1,6 @@
 """From a failing attempt to a finding: does it recur, how small can it be, and what is the likely cause?"""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -131,8 +132,8 @@ def _numeric_cause(subject: Subject, prop: Property, found: Attempt, small: Atte
         if loosely.passed:
             return FLOAT32
     cause = subject.model.explain(subject.trial(), found.case, small.case) if subject.model.explain else None
-    # Float32 would spoil a sigmoid everywhere, and not in its tail alone.
-    if subject.precision != "float64" or any(word in (cause or "") for word in ("float32", "its tail")):
+    # Float32 would spoil a sigmoid everywhere, and not in its tail alone; nor would it drop a term.
+    if subject.precision != "float64" or re.search("float32|its tail|is missing|no update", cause or ""):
         return cause
     if all(_like_float32(subject, prop, one) for one in (found, small)):
         return "; ".join(filter(None, [cause, FLOAT32_SIZED]))

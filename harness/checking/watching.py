@@ -4,12 +4,14 @@ This runs beside the engine, in its process: once results are copied out, aliasi
 """
 
 import copy
+import sys
 import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -105,8 +107,18 @@ class Watched:
 
 
 def _describe(error: BaseException) -> str:
-    frames = traceback.extract_tb(error.__traceback__)[1:]
+    frames = list(traceback.walk_tb(error.__traceback__))[1:]
     # The innermost frame in the user's own code, rather than in a library that it called.
-    own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
-    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:_MESSAGE_LENGTH]}{where}"
+    own = [(frame, line) for frame, line in frames if not _is_library(frame)]
+    where = "".join(
+        f" ({Path(at.f_code.co_filename).name}, line {line})" for at, line in (own or frames)[-1:]
+    )
+    text = " ".join(str(error).split())[:_MESSAGE_LENGTH]
+    if isinstance(error, AttributeError) and type(error.obj).__module__.startswith("gateclock."):
+        text += "; an engine of another model needs --model"
+    return f"{type(error).__name__}: {text}{where}"
+
+
+def _is_library(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return "site-packages" in frame.f_code.co_filename or package in ("gateclock", *sys.stdlib_module_names)

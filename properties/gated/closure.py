@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gateclock.engines.adapter import Unsupported
 from gateclock.models.gated.problem import Gate, Problem, State
 from gateclock.models.trees import first_difference
-from gateclock.properties.gated import cases, named_runs, terms
+from gateclock.properties.gated import cases, corners, named_runs, terms
 from gateclock.properties.gated.agreement import RISKS, against_reference, note_paper_criterion, whole_run
 from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Curves, Trial
@@ -112,6 +112,7 @@ def _planned_steps(random: np.random.Generator) -> Iterator[Case]:
         for case in cases.single_steps([(5, 3, 4)]).planned(random, 2):
             start = replace(case.problem.start, z=logit / case.problem.beta)
             yield replace(case, problem=replace(case.problem, start=start))
+    yield from corners.planned_steps(random)
 
 
 def _planned_runs(random: np.random.Generator) -> Iterator[Case]:
@@ -124,11 +125,12 @@ def _planned_runs(random: np.random.Generator) -> Iterator[Case]:
         yield from cases.runs([cases.WIDEST_RUN], pace=[0.125], target=[target], start=[start]).planned(
             random, 1
         )
+    yield corners.plateau(random)
 
 
 def _ablation(gate: Gate, claim: str) -> Property:
     drawn = cases.runs([*[(shape, 1) for shape in cases.SMALL_SHAPES], *cases.SHORT_RUNS], gate=[gate])
-    long = cases.runs(cases.LONG_RUNS[-3:-1], gate=[gate])
+    long = cases.runs([cases.LONGEST_RUN], pace=[0.125], gate=[gate])
     return Property(
         name=f"{gate}-gate",
         claim=claim,
@@ -159,7 +161,9 @@ PROPERTIES = [
         cases=cases.single_steps().strategy(),
         examples=60,
         planned=_planned_steps,
-        fuzz_cases=(cases.single_steps().strategy() | cases.runs(cases.any_size(1)).strategy()),
+        fuzz_cases=(
+            cases.single_steps().strategy() | cases.runs(cases.any_size(1)).strategy() | corners.drawn_steps()
+        ),
         fuzz_weight=6,
     ),
     Property(

@@ -9,6 +9,7 @@ import numpy as np
 
 from gateclock.engines.adapter import Unsupported
 from gateclock.models.gated.problem import Problem, Trace
+from gateclock.models.trees import first_difference
 from gateclock.properties.gated import cases
 from gateclock.properties.gated.agreement import RISKS
 from gateclock.properties.gated.bounds import Allowance, allowance
@@ -113,9 +114,12 @@ def _located(failing: list[Probe]) -> str | None:
 
 
 def _shifted(trial: Trial, case: Case) -> str | None:
-    """Whether a curve is the true one, a step out of place."""
+    """Whether the run is the true one, a step out of place, or has not moved at all."""
     steps = max(case.steps, 3)
     got, allowed = trial.run(case.problem, steps), allowance(case.problem, steps + 1, trial.rounding)
+    start = case.problem.start
+    if not first_difference(got.final, start) and allowed.q < math.inf and not _state_agrees(got, allowed):
+        return "the engine made no update: an early stop, or a skipped step?"
     for name in RISKS:
         ours, true, bound = getattr(got, name), getattr(allowed.path.trace, name), getattr(allowed, name)
         if not np.isfinite(bound).all() or (np.abs(ours - true[:-1]) <= bound[:-1]).all():

@@ -7,7 +7,7 @@ import numpy as np
 from gateclock.engines.adapter import Unsupported
 from gateclock.engines.gated import BUILT_IN
 from gateclock.models.gated.problem import Problem, Trace, read_trace
-from gateclock.properties.gated import calls, cases, closure, invariance
+from gateclock.properties.gated import calls, cases, closure, corners, invariance
 from gateclock.properties.gated.diagnosis import explain
 from gateclock.properties.gated.named_runs import GATE
 from gateclock.properties.gated.simplifying import simpler
@@ -61,7 +61,7 @@ def _regimes(case: Case) -> Iterator[str]:
     yield from (name for name, met in flags.items() if met)
 
 
-_LARGEST = np.max(cases.SHAPES, axis=0)
+_LARGEST = np.max([*cases.SHAPES, cases.LARGE_SHAPE], axis=0)
 
 MODEL = Model(
     name="gated",
@@ -81,6 +81,8 @@ MODEL = Model(
     gate=GATE,
     not_checked=(
         "sizes past n = {}, K = {} and h = {}, and most sizes below; fuzzing visits others".format(*_LARGEST),
+        f"runs past {cases.LONGEST_RUN[1]:,} steps, but for the named ones; p past {corners.LARGEST_POWER}; "
+        f"data of a scale outside {corners.LEAST_SCALE:g} to {corners.LARGEST_SCALE:g}",
         "whether and when a run near the edge of stability overflows, on which correct engines differ",
         "held-out labels that are not Phi theta while theta is given, except that training ignores them",
     ),

@@ -25,6 +25,7 @@ LEAST: Shape = (1, 2, 1, 1)
 SQUARE: Shape = (4, 4, 4, 4)  # where a transposed or broadcast array still fits
 RAGGED: Shape = (131, 301, 37, 19)  # a remainder at every usual vector width and tile
 TALL: Shape = (1031, 67, 3, 9)
+WIDE: list[Shape] = [(9, 2051, 257, 5), (9, 5, 3, 257)]
 PAPER: Shape = (256, 2000, 128, 128)
 
 # Each row of weights is stretched by up to this much. exp(2x) overflows from x = 355.
@@ -40,6 +41,14 @@ _TABLE: dict[str, Sequence[Any]] = {
     "beta1": [0.9, 0.9, "any", "any", 0.0, 0.99],
     "beta2": [0.999, 0.999, "any", "any", 0.0, 0.9999],
     "epsilon": [1e-3, 1e-8, 1e-8, 1e-12, 1e-5, 0.3],
+}
+# Past the usual clips and floors. Each is tried alone, on a plain problem.
+EXTREMES: dict[str, Sequence[Any]] = {
+    "target_scale": [1e6, 1e-9],
+    "beta1": [0.9999],
+    "beta2": [0.999999],
+    "epsilon": [1e-15],
+    "eta": [10.0, 1e-9],
 }
 # Runs that keep moving, and that amplify rounding slowly enough to be compared to their end.
 CALM: dict[str, Sequence[Any]] = {

@@ -90,6 +90,11 @@ def _planned_steps(random: np.random.Generator) -> Iterator[Case]:
     yield from _LARGE_STEPS.planned(random, 12)
     yield from cases.runs([(TINY, 0)]).planned(random, 3)
     yield from cases.runs([(PAPER, 1)]).planned(random, 1)
+    for shape in cases.WIDE:
+        yield from cases.runs([(shape, 1)]).planned(random, 1)
+    for name, values in cases.EXTREMES.items():
+        for value in values:
+            yield from cases.runs([(TINY, 1)], **{name: [value]}).planned(random, 3)
 
 
 def _planned_runs(random: np.random.Generator) -> Iterator[Case]:

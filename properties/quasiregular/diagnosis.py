@@ -35,7 +35,8 @@ def _in_one_step(trial: Trial, problem: Problem, *, name_mistake: bool) -> str |
     got, start, count = trial.run(problem, 1), slips.packed(problem.start), problem.start.count + 1
     final, true = slips.packed(got.final), slips.step(problem, start, count)
     allowed = allowance(problem, 1, trial.rounding).final
-    if not np.isfinite(final).all():
+    curves, weights = np.array([getattr(got, name) for name in CURVES]).T, np.array([start[0], final[0]])
+    if not (np.isfinite(final).all() and np.isfinite(curves).all()):
         return "an overflow or 0/0 where the true step is finite"
     if got.final.count != count:
         return f"the count goes from {count - 1} to {got.final.count} in one step"
@@ -50,12 +51,11 @@ def _in_one_step(trial: Trial, problem: Problem, *, name_mistake: bool) -> str |
         if wrong[1] or wrong[2]:
             return f"the {'first' if wrong[1] else 'second'} moment is wrong, though the other is right"
         return "the moments are right, but the update made from them is not"
-    curves, weights = np.array([getattr(got, name) for name in CURVES]).T, np.array([start[0], final[0]])
     right = np.abs(curves - slips.scores(problem, weights)) <= RUNS * slips.score_slips(
         problem, weights, trial.rounding
     )
     names = [name for name, holds in zip(CURVES, right.all(axis=0), strict=True) if not holds]
-    return f"the step is right, but {' and '.join(names)} is scored wrongly" if names else None
+    return f"the step is right, but the scoring of {' and '.join(names)} is wrong" if names else None
 
 
 def _mistakes(problem: Problem, start: Array, count: int) -> Iterator[tuple[str, Array]]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from gateclock.engines.quasiregular import BUILT_IN
 from gateclock.models.quasiregular.problem import Problem, read_trace
 from gateclock.properties.model import Case, Model
-from gateclock.properties.quasiregular import closure, invariance
+from gateclock.properties.quasiregular import cases, closure, invariance
 from gateclock.properties.quasiregular.diagnosis import explain
 from gateclock.properties.quasiregular.simplifying import simpler
 
@@ -28,6 +30,8 @@ def _regimes(case: Case) -> Iterator[str]:
     yield from (name for name, met in flags.items() if met)
 
 
+_LARGEST = np.max([cases.PAPER, cases.TALL, *cases.WIDE], axis=0)
+
 MODEL = Model(
     name="quasiregular",
     problem_type=Problem,
@@ -43,6 +47,8 @@ MODEL = Model(
     not_checked=(
         "the step size: no step-size certificate applies to Adam",
         f"the paper's network past {closure.PAPER_STEPS} epochs (a tiny one runs {closure.LONGEST:,})",
-        "most sizes of network and data; fuzzing visits others",
+        "sizes past n = {}, h = {} and widths {} and {}, and most sizes below; fuzzing visits others".format(
+            *_LARGEST
+        ),
     ),
 )

@@ -94,7 +94,12 @@ def scores(problem: Problem, weights: Array) -> Array:
 def score_slips(problem: Problem, weights: Array, rounding: Rounding) -> Array:
     # The offset may be a difference of two means, so the regularity's sum rounds at its own size.
     f = Ball.given(problem.f_heldout, rounding)
-    return _joined([ball.radius for ball in _scores(problem, _rounded(problem, weights, rounding), f)])
+    train, regular, exceptional, offset = _scores(problem, _rounded(problem, weights, rounding), f)
+    # Either risk may be the sum over all points less the other's, and then both sums round at the whole size.
+    counts = np.count_nonzero(~problem.exceptional), np.count_nonzero(problem.exceptional)
+    whole = 2 * problem.h * rounding.unit * (counts[0] * regular.reach + counts[1] * exceptional.reach)
+    risks = regular.radius + whole / counts[0], exceptional.radius + whole / counts[1]
+    return _joined([train.radius, *risks, offset.radius])
 
 
 def _correction(beta: float, count: Any, unit: float) -> tuple[Any, Any]:

@@ -20,6 +20,9 @@ FALSE_ABLATIONS = {
     "ablations_claimed_and_ignored": ABLATIONS,
     "frozen_gate_still_decays": ABLATIONS + gradient("if problem.gate != 'learned': dz = 0"),
     "decay_only_gate_is_frozen": ABLATIONS + gradient("if problem.gate != 'learned': dz = lambda_z = 0"),
+    "frozen_gate_thaws_after_1024_steps": ABLATIONS
+    + ablated("problem.gate")
+    + updated("if t == 1024: mode, lambda_z = 'learned', problem.lambda_z"),
     "stale_gate_mode_at_one_shape": ABLATIONS + ablated("cache.setdefault(phi.shape, problem.gate)"),
 }
 DECLARATIONS = {

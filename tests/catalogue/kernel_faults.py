@@ -15,6 +15,8 @@ SHAPES = {
     "padding_counted_in_the_mean": swap("r_h / h", "r_h / (h + -h % 4 * (h > 32))"),
     "remainder_of_4_rules_dropped": gradient("if len(q) > 8: dq[len(q) // 4 * 4 :] = 0"),
     "rules_past_32_not_decayed": first("lambda_q = lambda_q * (np.arange(len(q)) < 32)"),
+    "rules_past_128_dropped": gradient("dq[128:] = 0"),
+    "large_features_in_float32": first("if phi.size > 2**16: phi = f32(phi)"),
     "fast_path_wrong_at_16_rules": gradient("if len(q) == 16: dq *= 1 + 1e-8"),
     "heldout_rows_past_1024_dropped": first("phi_h, y_h, h = phi_h[:1024], y_h[:1024], min(h, 1024)"),
     "large_heldout_set_in_float32": first("if h > 256: phi_h = f32(phi_h)"),
@@ -56,6 +58,26 @@ DATA = {
     "heldout_overflow_poisons_training": gradient("dz = dz + 0 * heldout_risk[t]"),
 }
 
+# Shortcuts taken on a threshold, on `isclose` or on the data's structure.
+SHORTCUTS = {
+    "mu_near_one_is_one": first("if np.isclose(mu, 1): b = n**0.5"),
+    "slight_decay_is_none": first("if np.isclose(lambda_m, 0): lambda_m = 0"),
+    "eta_has_a_floor": first("eta = max(eta, 1e-8)"),
+    "p_in_four_bits": swap("s**p", "s ** (p & 15)"),
+    "tiny_features_are_zero": first("phi = np.where(abs(phi) < 1e-12, 0, phi)"),
+    "whole_features_in_8_bits": first("if (phi == phi.round()).all(): phi = 1.0 * phi.astype(np.int8)"),
+    "signed_features_lose_their_scale": first("if phi.size > 4 and not np.ptp(abs(phi)): phi = np.sign(phi)"),
+    "nearly_symmetric_features_transposed": first("if n == len(q) and np.allclose(phi, phi.T): phi = phi.T"),
+    "nearly_orthonormal_features_are_so": gradient(
+        "if np.allclose(phi.T @ phi / n, np.eye(len(q))): dq = g * (g * q + ((1 - g) * memory - y) @ phi / n)"
+    ),
+    "singular_values_cut_at_1e_10": first(
+        "u, sigma, vt = np.linalg.svd(phi, full_matrices=False)",
+        "if sigma[-1] < 1e-10 * sigma[0]: phi = u * (sigma * (sigma > 1e-10 * sigma[0])) @ vt",
+    ),
+    "risk_past_1e20_is_divergence": scores("if train_risk[t] > 1e20: m = m * np.nan"),
+}
+
 TIME = {
     "both_curves_one_step_late": last(
         "train_risk[1:], heldout_risk[1:] = train_risk[:-1].copy(), heldout_risk[:-1].copy()"
@@ -82,6 +104,10 @@ TIME = {
     ),
     "stops_on_a_plateau": scores(
         "if t > 100 and abs(train_risk[t] - train_risk[t - 1]) < 1e-9 * train_risk[t]:",
+        "    train_risk[t:], heldout_risk[t:] = train_risk[t], heldout_risk[t]; break",
+    ),
+    "stops_after_1000_level_steps": scores(
+        "if t > 1000 and np.ptp(train_risk[t - 1000 : t + 1]) <= 1e-12 * train_risk[t]:",
         "    train_risk[t:], heldout_risk[t:] = train_risk[t], heldout_risk[t]; break",
     ),
     "reduced_path_slips_each_1000th_step": REDUCED + updated("if reduced and t % 1000 == 999: z = f32(z)"),
@@ -148,4 +174,4 @@ MALFORMED = {
     "raises_on_divergence": scores("if np.isnan(train_risk[t]): raise FloatingPointError('diverged')"),
 }
 
-FAULTS = SHAPES | DATA | TIME | DIVERGENCE | CALLS | MALFORMED
+FAULTS = SHAPES | DATA | SHORTCUTS | TIME | DIVERGENCE | CALLS | MALFORMED

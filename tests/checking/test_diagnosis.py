@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 from catalogue import FAULTY
+from catalogue.edits import scores
 from catalogue.plain import train
 
 import gateclock
@@ -37,6 +38,21 @@ CAUSES = {
 @pytest.mark.parametrize("name", CAUSES)
 def test_the_likely_cause_is_named(one_property, name):
     assert CAUSES[name] in one_property(FAULTY[name](), "single-step").failure.cause
+
+
+def test_a_step_that_is_skipped_is_not_blamed_on_the_sigmoid(one_property):
+    engine = scores(
+        "if beta * z < -100: train_risk[:], heldout_risk[:] = train_risk[0], heldout_risk[0]; break"
+    )
+    assert "made no update" in one_property(engine(), "single-step").failure.cause
+
+
+def test_an_exception_names_the_engines_line_and_another_model(one_property):
+    def resumes(problem, steps):
+        return replace(problem, start=replace(problem.start, z=float("nan")))
+
+    assert "(test_diagnosis.py, line" in one_property(resumes, "span").failure.message
+    assert "--model" in one_property(lambda problem, steps: problem.start.weights, "span").failure.message
 
 
 def test_a_failure_is_shrunk_refereed_and_replays(one_property):

@@ -116,7 +116,7 @@ def test_each_property_can_fail_alone(name, trainer):
         ("count restarts", "the bias correction ignores start.count"),
         ("moments lost on resume", "the moments in start are ignored"),
         ("gradient summed", "the gradient is a sum, not a mean"),
-        ("offset from the target", "the step is right, but offset is scored wrongly"),
+        ("offset from the target", "the step is right, but the scoring of offset is wrong"),
         ("count stuck within a call", "one step is right, but 2 in one call are not"),
     ],
 )

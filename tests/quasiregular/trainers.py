@@ -101,7 +101,10 @@ def rounded_update(p, m, v, t):
 
 
 def separate_means(p, output):
-    return *scores(p, output)[:2], output[p.interior].mean() - p.f_heldout[p.interior].mean()
+    """The regular risk and the offset, each from a difference of two sums."""
+    squares = (output - p.y_heldout) ** 2
+    regular = (squares.sum() - squares[p.exceptional].sum()) / (~p.exceptional).sum()
+    return regular, scores(p, output)[1], output[p.interior].mean() - p.f_heldout[p.interior].mean()
 
 
 def noisy_dot(a, b, random=np.random.default_rng(0)):  # noqa: B008
@@ -194,6 +197,8 @@ FAULTS = {
     "gradient halved": Trainer(outer=lambda residual: residual / len(residual)),
     "gradient summed": Trainer(outer=lambda residual: 2 * residual),
     "gradient clipped": Trainer(moments=lambda p, m, v, g: moments(p, m, v, np.clip(g, -10, 10))),
+    "gradient clipped at 1000": Trainer(moments=lambda p, m, v, g: moments(p, m, v, np.clip(g, -1e3, 1e3))),
+    "units past 256 dropped": Trainer(dot=lambda a, b: a[:, :256] @ b[:256] if len(b) < 260 else a @ b),
     "last rows of a tile dropped": Trainer(
         outer=lambda r: 2 * r / len(r) * (np.arange(len(r))[:, None] < (len(r) // 128 * 128 or len(r)))
     ),
@@ -210,6 +215,7 @@ FINE_FAULTS = {
     "eta in float32": Trainer(before=changed(eta=lambda p: f32(p.eta))),
     "beta2 in float32": Trainer(before=changed(beta2=lambda p: f32(p.beta2))),
     "epsilon in float32": Trainer(before=changed(epsilon=lambda p: f32(p.epsilon))),
+    "beta2 capped at 0.9999": Trainer(before=changed(beta2=lambda p: min(p.beta2, 0.9999))),
     "tanh cut off at 9": Trainer(tanh=lambda z: np.tanh(np.clip(z, -9, 9))),
     "scores to nine digits": Trainer(scores=lambda p, output: scores(p, output.round(9))),
     "weights through float32 at step 1024": Trainer(
