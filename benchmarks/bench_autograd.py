@@ -50,7 +50,8 @@ def rows() -> Iterator[Row]:
             torch.testing.assert_close(plain_loop(problem, 20)[:, 1], heldout)
             ours, peer = (timed(partial(engine, problem, steps), 2) for engine in (autograd, plain_loop))
             note = "one thread; recording the tape is most of a one-step call" if steps == 1 else "one thread"
-            yield Row("autograd engine", f"n = {n:,}, K = {k}, {steps:,} steps", ours, PEER, peer, note)
+            size = f"n = {n:,}, K = {k}, {steps:,} step{'s' * (steps > 1)}"
+            yield Row("autograd engine", size, ours, PEER, peer, note)
     finally:
         torch.set_num_threads(threads)
     for n, k in ((126, 10), (10_000, 360)):

@@ -46,6 +46,7 @@ MODEL = Model(
     explain=explain,
     not_checked=(
         "the step size: no step-size certificate applies to Adam",
+        "a step count past a million",
         f"the paper's network past {closure.PAPER_STEPS} epochs (a tiny one runs {closure.LONGEST:,})",
         "sizes past n = {}, h = {} and widths {} and {}, and most sizes below; fuzzing visits others".format(
             *_LARGEST
