@@ -87,7 +87,9 @@ def _require_plain_nan(name: str, loss: Column, logged: Mask, place: Place) -> N
         )
 
 
-def _in_order(steps: Array, values: Array, name: str, place: Place) -> tuple[Rows, list[str]]:
+def _in_order(
+    steps: Array, values: Array, name: str, place: Place, *, may_end_in_summary: bool = True
+) -> tuple[Rows, list[str]]:
     """The rows to keep, in order of step, and notes of what was done."""
     order = np.argsort(steps, kind="stable")
     repeated = steps[order][1:] == steps[order][:-1]
@@ -112,8 +114,8 @@ def _in_order(steps: Array, values: Array, name: str, place: Place) -> tuple[Row
     threaded = not repeated.any() and np.count_nonzero(np.diff(survives[order])) > 3 * len(falls)
     if not (differs.any() or (threaded and enough_survive)):
         return latest, [f"{name!r} is out of order from {place(falls[0])}; its rows were sorted by step"]
-    if end := _summary_start(steps, falls):
-        kept, notes = _in_order(steps[:end], values[:end], name, place)
+    if may_end_in_summary and (end := _summary_start(steps, falls)):
+        kept, notes = _in_order(steps[:end], values[:end], name, place, may_end_in_summary=False)
         left_out = f"{_count(len(steps) - end, 'value')} of {name!r} left out, as a summary"
         return kept, [*notes, f"the last rows go back to step {steps[end]:.0f} at {place(end)}; {left_out}"]
     for row in falls[steps[falls] <= steps[0]][:1] if enough_survive else falls[:1]:

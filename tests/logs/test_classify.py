@@ -166,6 +166,13 @@ def test_a_restarted_or_unsorted_run_gives_the_clean_result_and_a_note(order):
     assert result.notes
 
 
+def test_a_long_way_back_is_not_taken_for_one_summary_after_another():
+    step = np.r_[0:20_000, 19_998:0:-1]
+    loss = 1.0 + (np.arange(len(step)) >= 20_000)
+    with pytest.raises(InputError, match="keep one run in the log"):
+        classify({"step": step, "loss": loss, "val_loss": loss})
+
+
 OTHER_SEED = [(step, train * 1.1, heldout * 1.1) for step, train, heldout in ROWS]
 
 
