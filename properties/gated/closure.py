@@ -130,7 +130,8 @@ def _planned_runs(random: np.random.Generator) -> Iterator[Case]:
 
 def _ablation(gate: Gate, claim: str) -> Property:
     drawn = cases.runs([*[(shape, 1) for shape in cases.SMALL_SHAPES], *cases.SHORT_RUNS], gate=[gate])
-    long = cases.runs([cases.LONGEST_RUN], pace=[0.125], gate=[gate])
+    longest = cases.runs([cases.LONGEST_RUN], pace=[0.125], gate=[gate])
+    long = cases.runs(cases.LONG_RUNS[-3:-1], gate=[gate])
     return Property(
         name=f"{gate}-gate",
         claim=claim,
@@ -138,7 +139,11 @@ def _ablation(gate: Gate, claim: str) -> Property:
         needs=gate,
         cases=drawn.strategy(),
         examples=6,
-        planned=lambda random: [*drawn.planned(random, 35), *long.planned(random, 1)],
+        planned=lambda random: [
+            *drawn.planned(random, 35),
+            *longest.planned(random, 1),
+            *long.planned(random, 1),
+        ],
         fuzz_weight=0.5,
     )
 
