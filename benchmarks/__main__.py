@@ -11,15 +11,11 @@ HEADER = "feature", "size", "time", "first time", "peak MB", "peer", "its time",
 
 
 def seconds(value: float | None) -> str:
-    return (
-        ""
-        if value is None
-        else f"{value * 1e3:.3g} ms"
-        if value < 0.9995
-        else f"{value:,.0f} s"
-        if value > 99.5
-        else f"{value:.3g} s"
-    )
+    if value is None:
+        return ""
+    if value < 0.9995:
+        return f"{value * 1e3:.3g} ms"
+    return f"{value:.3g} s" if value < 99.5 else f"{value:,.0f} s"
 
 
 def cells(row: Row) -> list[str]:

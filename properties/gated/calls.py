@@ -40,18 +40,9 @@ def _neighbours(problem: Problem) -> Iterator[tuple[str, Problem]]:
     )
     yield "start.q", replace(problem, start=replace(problem.start, q=nudged(problem.start.q)))
     yield "start.m", replace(problem, start=replace(problem.start, m=nudged(problem.start.m)))
-    phi, phi_heldout, theta = nudged(problem.phi_train), nudged(problem.phi_heldout), problem.theta
-    if theta is None:
-        yield "phi_train", replace(problem, phi_train=phi)
-        yield "phi_heldout", replace(problem, phi_heldout=phi_heldout)
-        yield "y_train", replace(problem, y_train=nudged(problem.y_train))
-        yield "y_heldout", replace(problem, y_heldout=nudged(problem.y_heldout))
-    else:
-        yield "phi_train", replace(problem, phi_train=phi, y_train=phi @ theta)
-        yield "phi_heldout", replace(problem, phi_heldout=phi_heldout, y_heldout=phi_heldout @ theta)
-        theta = nudged(theta)
-        y_train, y_heldout = problem.phi_train @ theta, problem.phi_heldout @ theta
-        yield "theta", replace(problem, theta=theta, y_train=y_train, y_heldout=y_heldout)
+    targets = ("y_train", "y_heldout") if problem.theta is None else ("theta",)
+    for name in ("phi_train", "phi_heldout", *targets):
+        yield name, cases.with_arrays(problem, **{name: nudged(getattr(problem, name))})
 
 
 def _repeated_calls(trial: Trial, case: Case) -> None:
@@ -95,19 +86,12 @@ def _planned_batches(random: np.random.Generator) -> Iterator[Case]:
     for near, plan in enumerate([strangers, neighbours]):
         for i, (run, size) in enumerate(plan):
             target = {"target": [("in span", "out of span")[i % 2]]}
-            (case,) = cases.runs([run], **_LIVELY | target).planned(random, 1)
+            (case,) = cases.runs([run], **cases.LIVELY | target).planned(random, 1)
             yield replace(case, seed=(case.seed // 256 * 2 + near) * _LARGEST_BATCH + size - 1)
 
 
-_LIVELY = {
-    "phase": ["takeover"],
-    "start": ["random"],
-    "target": ["in span", "out of span"],
-    "settings": ["balanced"],
-    "features": ["normal"],
-}
-_REPEATED = cases.runs([((5, 3, 4), 2), ((33, 17, 129), 1)], **_LIVELY)
-_BATCHED = cases.runs([((5, 3, 4), 2), ((33, 17, 129), 7), ((7, 2, 7), 33)], **_LIVELY)
+_REPEATED = cases.runs([((5, 3, 4), 2), ((33, 17, 129), 1)], **cases.LIVELY)
+_BATCHED = cases.runs([((5, 3, 4), 2), ((33, 17, 129), 7), ((7, 2, 7), 33)], **cases.LIVELY)
 
 PROPERTIES = [
     repeated_calls(_repeated_calls, _REPEATED.strategy(), lambda random: _REPEATED.planned(random, 5)),

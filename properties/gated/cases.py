@@ -75,6 +75,14 @@ _TABLE: dict[str, Sequence[Any]] = {
     "decays": [*["apart"] * 14, "qm", "qz", "mz", "qmz", "all zero"],
     "gate": ["learned"],
 }
+# Rows for problems in which every term of the update matters.
+LIVELY: dict[str, Sequence[Any]] = {
+    "phase": ["takeover"],
+    "start": ["random"],
+    "target": ["in span", "out of span"],
+    "settings": ["balanced"],
+    "features": ["normal"],
+}
 
 
 def runs(sizes: Sequence[tuple[Shape, int]], **pinned: Sequence[Any]) -> Choices:
@@ -91,6 +99,15 @@ def any_size(max_steps: int, count: int = 400) -> list[tuple[Shape, int]]:
     limits = np.log([1300.0, 80.0, 2100.0, max_steps + 1.0])
     sizes = np.exp(np.random.default_rng(0).uniform(0, limits, (count, 4))).astype(int).tolist()
     return [((n, k, h), steps) for n, k, h, steps in sizes]
+
+
+def with_arrays(problem: Problem, **changes: Array | State | None) -> Problem:
+    """The problem with changed arrays, whose targets still follow from theta if it has one."""
+    fields: dict[str, Any] = vars(problem) | changes
+    if fields["theta"] is not None:
+        fields["y_train"] = fields["phi_train"] @ fields["theta"]
+        fields["y_heldout"] = fields["phi_heldout"] @ fields["theta"]
+    return Problem(**fields)
 
 
 def _build(choice: dict[str, Any], random: np.random.Generator) -> Case:

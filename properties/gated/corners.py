@@ -4,7 +4,7 @@ Engines take shortcuts on `isclose`, on thresholds and on structure. One corner 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -24,17 +24,13 @@ LARGEST_POWER = 33
 LEAST_SCALE, LARGEST_SCALE = 1e-13, 1e12
 _NEARLY = 1e-6  # within the default tolerance of `isclose`, and far above rounding
 _SHAPES = (5, 3, 4), (3, 3, 3), cases.LARGE_SHAPE
-_ORDINARY: dict[str, list[Any]] = {
+_ORDINARY: dict[str, Sequence[Any]] = {
+    **cases.LIVELY,
     **{name: [1.0] for name in ("feature_scale", "target_scale")},
     **{name: ["some"] for name in ("lambda_q", "lambda_m", "lambda_z")},
-    "features": ["normal"],
-    "start": ["random"],
-    "phase": ["takeover"],
     "p": [2, 1],
-    "settings": ["balanced"],
     "decays": ["apart"],
     "pace": [0.75],
-    "target": ["in span", "out of span"],
 }
 
 
@@ -48,13 +44,13 @@ def _power(p: int, problem: Problem) -> Problem:
 
 
 def _features(change: Callable[[Array], Array], problem: Problem, q_scale: float = 1.0) -> Problem:
-    train, heldout = change(problem.phi_train), problem.phi_heldout / q_scale
-    start = replace(problem.start, q=q_scale * problem.start.q)
-    if problem.theta is None:
-        return replace(problem, phi_train=train, phi_heldout=heldout, start=start)
-    theta = q_scale * problem.theta
-    targets: dict[str, Any] = {"y_train": train @ theta, "y_heldout": heldout @ theta}
-    return replace(problem, phi_train=train, phi_heldout=heldout, start=start, theta=theta, **targets)
+    return cases.with_arrays(
+        problem,
+        phi_train=change(problem.phi_train),
+        phi_heldout=problem.phi_heldout / q_scale,
+        theta=None if problem.theta is None else q_scale * problem.theta,
+        start=replace(problem.start, q=q_scale * problem.start.q),
+    )
 
 
 def _feature_scale(scale: float, problem: Problem) -> Problem:

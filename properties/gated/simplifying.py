@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gateclock.models.arrays import Array
 from gateclock.models.gated.problem import Problem, State
+from gateclock.properties.gated.cases import with_arrays
 
 _ALL = slice(None)
 
@@ -34,7 +34,7 @@ def simpler(problem: Problem) -> Iterator[Problem]:
         yield from (replace(problem, start=replace(start, z=share * start.z)) for share in (0.5, 0.8))
     targets = ("y_train", "y_heldout") if problem.theta is None else ("theta",)
     for name in ("phi_train", "phi_heldout", *targets):
-        yield from (_with(problem, **{name: value}) for value in _plainer(getattr(problem, name), 1.0))
+        yield from (with_arrays(problem, **{name: value}) for value in _plainer(getattr(problem, name), 1.0))
 
 
 def _parts(size: int) -> Iterator[slice]:
@@ -55,7 +55,7 @@ def _plainer(value: Any, plainest: float) -> Iterator[Any]:
 
 
 def _cut(problem: Problem, rows: slice = _ALL, rules: slice = _ALL, heldout: slice = _ALL) -> Problem:
-    return _with(
+    return with_arrays(
         problem,
         phi_train=problem.phi_train[rows, rules],
         y_train=problem.y_train[rows],
@@ -64,12 +64,3 @@ def _cut(problem: Problem, rows: slice = _ALL, rules: slice = _ALL, heldout: sli
         theta=None if problem.theta is None else problem.theta[rules],
         start=State(q=problem.start.q[rules], m=problem.start.m[rows], z=problem.start.z),
     )
-
-
-def _with(problem: Problem, **changes: Array | State | None) -> Problem:
-    """The problem with changed arrays, whose targets still follow from theta if it has one."""
-    fields: dict[str, Any] = vars(problem) | changes
-    if fields["theta"] is not None:
-        fields["y_train"] = fields["phi_train"] @ fields["theta"]
-        fields["y_heldout"] = fields["phi_heldout"] @ fields["theta"]
-    return Problem(**fields)
