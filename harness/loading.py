@@ -1,12 +1,17 @@
-"""From a name (built in, `file.py:name`, `module:name` or an entry point) to its object, and back."""
+"""From a name (built in, `file.py:name`, `module:name` or an entry point) to its object, and back.
+
+Also the hashes that say which code that object is.
+"""
 
 import hashlib
 import importlib
 import importlib.util
 import inspect
 import sys
+import sysconfig
 from collections.abc import Mapping
 from functools import partial, reduce
+from importlib.machinery import ModuleSpec
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +20,10 @@ from typing import Any
 from gateclock.engines.adapter import Engine
 from gateclock.models.errors import InputError, unknown
 from gateclock.models.hashing import source_sha256
+
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+# Each module's hash as first seen. Reloading a module gives it a new spec, and so a new hash.
+_FIRST_SEEN: dict[str, tuple[ModuleSpec, str | None]] = {}
 
 
 def load_engine(name: str, built_in: Mapping[str, str]) -> Engine:
@@ -37,6 +46,7 @@ def load(what: str, name: str, built_in: Mapping[str, str]) -> Any:
     place, _, attribute = target.rpartition(":")
     try:
         module = _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
+        user_modules()  # hashed now, so that a later edit of a file is not taken for the code that runs
         return reduce(getattr, attribute.split("."), module)
     except (Exception, SystemExit) as error:
         raise InputError(f"cannot load {what} {name!r}: {type(error).__name__}: {error}") from None
@@ -106,3 +116,51 @@ def source_hash(engine: Any) -> str | None:
         )
     except (OSError, TypeError):
         return None
+
+
+def user_modules() -> dict[str, str]:
+    """Fingerprint the user's own code that this process has imported.
+
+    Call it in the process that runs the engine, and after a call, so that it includes the modules which the
+    engine imports only when it runs. It leaves out the standard library, installed packages, gateclock and
+    the running script; `source_hash` covers an engine that a script defines.
+
+    Returns:
+        The SHA-256 of each module's file, by the module's name. It holds no path, so two machines with the
+        same files give the same hashes. A module keeps the hash that it had when it was first seen, since
+        editing a file does not change the code that a process has loaded.
+    """
+    hashes = {}
+    for name, module in sys.modules.copy().items():
+        # Read directly, because asking a lazy module for any attribute imports it.
+        spec = isinstance(module, ModuleType) and object.__getattribute__(module, "__dict__").get("__spec__")
+        if isinstance(spec, ModuleSpec):
+            if name not in _FIRST_SEEN or _FIRST_SEEN[name][0] is not spec:
+                _FIRST_SEEN[name] = spec, _hash_if_users(name, spec)
+            if digest := _FIRST_SEEN[name][1]:
+                hashes[name] = digest
+    return dict(sorted(hashes.items()))
+
+
+def changed_modules(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
+    """Compare two results of `user_modules`.
+
+    Args:
+        one, other: The two fingerprints. Either may hold modules that the other has not imported yet.
+
+    Returns:
+        The names of the modules that both hold, with different hashes.
+    """
+    return [name for name, digest in one.items() if other.get(name, digest) != digest]
+
+
+def _hash_if_users(name: str, spec: ModuleSpec) -> str | None:
+    if not spec.has_location or name.partition(".")[0] in ("gateclock", "__main__", "__mp_main__"):
+        return None
+    path = Path(getattr(spec.loader, "archive", None) or str(spec.origin))  # a zip file is hashed whole
+    if {"site-packages", "dist-packages"} & set(path.parts) or path.is_relative_to(_STANDARD_LIBRARY):
+        return None
+    try:
+        return source_sha256(path)
+    except OSError:
+        return None  # its file is gone, as that of generated code often is
