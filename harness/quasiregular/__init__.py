@@ -1,7 +1,18 @@
 """The quasiregular model: a tanh network that Adam trains on a regularity with exceptions."""
 
-from gateclock.models.quasiregular.depth import Depth, depth, depth_interval
+from gateclock.models.quasiregular.depth import Depth, depth, depth_interval, seed_depths
 from gateclock.models.quasiregular.experiments import EPOCHS, Experiment
 from gateclock.models.quasiregular.problem import Problem, State, Trace, Weights
 
-__all__ = ["EPOCHS", "Depth", "Experiment", "Problem", "State", "Trace", "Weights", "depth", "depth_interval"]
+__all__ = [
+    "EPOCHS",
+    "Depth",
+    "Experiment",
+    "Problem",
+    "State",
+    "Trace",
+    "Weights",
+    "depth",
+    "depth_interval",
+    "seed_depths",
+]

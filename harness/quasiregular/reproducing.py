@@ -1,4 +1,4 @@
-"""The paper's three experiments and a control, with its depths beside ours."""
+"""The paper's three experiments and our controls, with its depths beside ours."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,25 +8,32 @@ from typing import Any
 from gateclock.files import write_json, write_text
 from gateclock.models import limits
 from gateclock.models.arrays import whole_number
-from gateclock.models.quasiregular.experiments import EPOCHS
+from gateclock.models.quasiregular.experiments import EPOCHS, Draw
 from gateclock.models.quasiregular.problem import CURVES
 from gateclock.pages import write_page, write_picture
 from gateclock.quasiregular import paper
 from gateclock.quasiregular.figures import band, figures
-from gateclock.quasiregular.paper import CONDITIONS, EXCESS, SEEDS, Claim, Finding
+from gateclock.quasiregular.paper import CONTROLS, EXCESSES, SEEDS, Claim, Finding, with_interval
 from gateclock.quasiregular.runs import Curves, curves_of
 from gateclock.terminal import Printable, table
 
 MAX_SEEDS = 1000
-HEADER = "condition", "peak", "trough", "D", "95 % interval", "the paper's D", ""
+MEAN_CURVE, PER_SEED = "mean curve", "per seed"
+HEADER = "condition", "peak", "trough", f"D, {MEAN_CURVE}", f"D, {PER_SEED}", "the paper's D", "matched by"
+LEGEND = (
+    "D is the largest fall of the smoothed offset. The paper does not say whether it averages over seeds "
+    f'before finding that fall ("{MEAN_CURVE}") or after ("{PER_SEED}"), so both are shown, with 95 % '
+    "bootstrap intervals. The peak and the trough are the mean curve's."
+)
 
 
 @dataclass(frozen=True, repr=False)
 class Reproduction(Printable):
-    """`findings` has the twelve conditions, and the main offset less the control's."""
+    """`findings` has the fifteen conditions, and each regularity's offset less its control's."""
 
     seeds: range
     epochs: int
+    draw: Draw
     trained: int
     findings: dict[str, Finding]
     claims: list[Claim]
@@ -35,49 +42,64 @@ class Reproduction(Printable):
 
     @property
     def depth(self) -> dict[str, float]:
-        return {name: self.findings[name].ours.depth for name in CONDITIONS}
+        """D of each condition's mean curve."""
+        return {name: self.findings[name].ours.depth for name in paper.conditions()}
+
+    @property
+    def per_seed_depth(self) -> dict[str, float]:
+        """For each condition, the mean of its seeds' own D."""
+        return {name: self.findings[name].per_seed.depth for name in paper.conditions()}
 
     @property
     def differences(self) -> list[str]:
-        """Where we do not match the paper."""
-        depths = [
-            f"D of {_label(name)} is {found.ours.depth:.3f}, not {found.paper_words}"
-            for name, found in self.findings.items()
-            if found.match == "differs"
-        ]
+        """Where we do not match the paper, in either order of averaging."""
+        depths = []
+        for name, found in self.findings.items():
+            if differing := _orders(found, "differs"):
+                ours = " or ".join(f"{value:.3f} ({order})" for order, value in differing.items())
+                depths.append(f"D of {_label(name)} is {ours}, not {found.paper_words}")
         return depths + [f"we do not see that {claim.statement}" for claim in self.claims if not claim.holds]
 
     def rows(self) -> list[tuple[str | None, ...]]:
         return [
             (
                 _label(name),
-                *(f"{value:.3f}" for value in (found.ours.peak, found.ours.trough, found.ours.depth)),
-                "{:.3f} to {:.3f}".format(*found.interval) if found.interval else None,
+                f"{found.ours.peak:.3f}",
+                f"{found.ours.trough:.3f}",
+                with_interval(found.ours.depth, found.interval),
+                with_interval(found.per_seed.depth, found.per_seed.interval),
                 found.paper_words,
-                found.match or "",
+                _matched_by(found),
             )
             for name, found in self.findings.items()
         ]
 
     def notes(self) -> list[str]:
-        control, excess = (self.findings[name].ours.depth for name in ("control", EXCESS))
         notes = [f"We do not match the paper: {'; '.join(self.differences)}."] if self.differences else []
-        if control > paper.NEAR_ZERO:
-            notes.append(
-                f"The control has no exceptions, yet D = {control:.3f}: a large D alone does not show that "
-                f"exceptions were learned and lost. The main offset less the control's has D = {excess:.3f}."
+        if falling := [name for name, control in CONTROLS.items() if self.depth[control] > paper.NEAR_ZERO]:
+            controls, excesses = (
+                ", ".join(f"{self.findings[names[name]].ours.depth:.3f} for {name}" for name in falling)
+                for names in (CONTROLS, EXCESSES)
             )
+            notes.append(
+                f"A control has no exceptions, yet its mean curve has D = {controls}. So a large D alone "
+                "does not show that exceptions were learned and lost. The offset less its control's has "
+                f"D = {excesses}."
+            )
+        if self.draw == "count":
+            notes.append("Each prevalence is met by an exact count here. The paper draws it by probability.")
         if len(self.seeds) < SEEDS:
             notes.append(f"The paper has {SEEDS} seeds. With {len(self.seeds)}, these comparisons are rough.")
         return notes
 
     def __str__(self) -> str:
         claims = [(claim.statement, "yes" if claim.holds else "NO", claim.seen) for claim in self.claims]
-        runs = len(self.seeds) * len(CONDITIONS)
+        runs = len(self.seeds) * len(paper.conditions())
         return "\n\n".join(
             [
                 f"Quasiregular learning: {runs} runs of {self.epochs:,} epochs, {self.trained} trained now",
                 table(HEADER, self.rows()),
+                fill(LEGEND, 100),
                 table(("the paper's claim", "seen", "ours"), claims),
                 *(fill(note, 100) for note in self.notes()),
                 f"Figures and curves: {self.page}",
@@ -90,8 +112,10 @@ class Reproduction(Printable):
             "version": 1,
             "seeds": list(self.seeds),
             "epochs": self.epochs,
+            "draw": self.draw,
             "trained": self.trained,
             "depth": self.depth,
+            "per_seed_depth": self.per_seed_depth,
             "findings": {name: asdict(found) for name, found in self.findings.items()},
             "claims": [asdict(claim) for claim in self.claims],
             "differences": self.differences,
@@ -104,15 +128,28 @@ def reproduce(
     *,
     seeds: int = SEEDS,
     seed: int = 0,
+    draw: Draw = "probability",
     scheduler: str | None = None,
     progress: bool = False,
 ) -> Reproduction:
-    """Train each condition on `seeds` seeds from `seed` on, but for the runs that `out` holds already."""
+    """Train the paper's conditions and the controls, and write the page, figures, curves and JSON.
+
+    Args:
+        out: The folder for the results. Runs that it holds already are not trained again.
+        seeds: The number of seeds for each condition.
+        seed: The first of those seeds. It also fixes the bootstrap.
+        draw: How a prevalence is met, as in `Experiment`. Only stored runs of this draw are used.
+        scheduler: The address of a Dask cluster to train on, or None for this machine's cores.
+        progress: Whether to show a progress bar on stderr.
+
+    Returns:
+        The depths and claims beside the paper's, and every run's curves.
+    """
     folder, first = Path(out), whole_number("seed", seed, least=0)
     limits.within("the number of seeds", whole_number("seeds", seeds, least=1), MAX_SEEDS)
     chosen = range(first, first + int(seeds))
     curves, trained = curves_of(
-        CONDITIONS,
+        paper.conditions(draw),
         chosen,
         EPOCHS,
         folder / "quasiregular-runs",
@@ -120,22 +157,40 @@ def reproduce(
         progress=progress,
     )
     # A seed has the same inputs and weights in both, so the difference is paired.
-    curves[EXCESS] = {"offset": curves["main"]["offset"] - curves["control"]["offset"]}
+    for name, control in CONTROLS.items():
+        curves[EXCESSES[name]] = {"offset": curves[name]["offset"] - curves[control]["offset"]}
     findings = {name: paper.finding(name, runs["offset"], first) for name, runs in curves.items()}
-    claims = paper.claims(curves, findings)
-    result = Reproduction(chosen, EPOCHS, trained, findings, claims, curves, folder / "quasiregular.html")
+    claims = paper.claims(curves, findings, first)
+    result = Reproduction(
+        chosen, EPOCHS, draw, trained, findings, claims, curves, folder / "quasiregular.html"
+    )
 
     drawn = list(figures(curves, findings, first))
     for name, _, figure in drawn:
         write_picture(folder / f"quasiregular-{name}.png", figure)
-    write_page(result.page, "quasiregular.html", result=result, header=HEADER, figures=drawn)
+    write_page(result.page, "quasiregular.html", result=result, header=HEADER, legend=LEGEND, figures=drawn)
     write_text(folder / "quasiregular-curves.csv", _csv(curves), replace=True)
     write_json(folder / "quasiregular.json", result.to_json(), replace=True)
     return result
 
 
 def _label(name: str) -> str:
-    return f"prevalence {100 * paper.PREVALENCES[name]:g} %" if name in paper.PREVALENCES else name
+    if name in paper.PREVALENCES:
+        return f"prevalence {100 * paper.PREVALENCES[name]:g} %"
+    return {control: f"control of {regularity}" for regularity, control in CONTROLS.items()}.get(name, name)
+
+
+def _orders(found: Finding, match: paper.Match) -> dict[str, float]:
+    """D in each order of averaging that compares with the paper in this way."""
+    both = (MEAN_CURVE, found.ours.depth, found.match), (PER_SEED, found.per_seed.depth, found.per_seed.match)
+    return {order: value for order, value, seen in both if seen == match}
+
+
+def _matched_by(found: Finding) -> str:
+    if found.match in (None, "undecided"):
+        return found.match or ""
+    orders = list(_orders(found, "matches"))
+    return "both" if len(orders) == 2 else orders[0] if orders else "neither"
 
 
 def _csv(curves: Curves) -> str:
@@ -149,4 +204,4 @@ def _csv(curves: Curves) -> str:
         }
         return pl.DataFrame(columns).with_row_index("epoch").select(pl.lit(name).alias("condition"), pl.all())
 
-    return pl.concat(map(frame, CONDITIONS)).write_csv(float_scientific=True, float_precision=6)
+    return pl.concat(map(frame, paper.conditions())).write_csv(float_scientific=True, float_precision=6)

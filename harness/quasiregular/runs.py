@@ -23,7 +23,7 @@ Curves = dict[str, dict[str, Array]]
 
 class RunRecord(BaseModel):
     kind: Literal["gateclock.quasiregular-run"] = "gateclock.quasiregular-run"
-    version: int = 1
+    version: int = 2
     settings: dict[str, Any]
     train_risk: list[FiniteFloat]
     regular_risk: list[FiniteFloat]
@@ -41,10 +41,31 @@ class Job:
     def settings(self) -> dict[str, Any]:
         return {
             **to_plain(asdict(self.experiment)),
+            "draw": None if self.experiment.prevalence is None else self.experiment.draw,
             "seed": self.seed,
             "epochs": self.epochs,
             "precision": "float32",
         }
+
+    def file_name(self, condition: str) -> str:
+        """Each way of drawing a prevalence has names of its own, so one folder can keep both."""
+        mark = "-probability" if self.settings["draw"] == "probability" else ""
+        return f"{condition}{mark}-seed{self.seed}.json"
+
+
+def read_run(path: Path | str) -> RunRecord:
+    """Open one stored run, of any released version.
+
+    Args:
+        path: A file in a reproduction's `quasiregular-runs` folder.
+
+    Returns:
+        The run's four curves and its settings, among which is the `draw` that it was trained with.
+    """
+    record = read_record(Path(path), RunRecord)
+    if record.version == 1:  # It has no `draw`, and met every prevalence by an exact count.
+        record.settings["draw"] = None if record.settings.get("prevalence") is None else "count"
+    return record
 
 
 def train(job: Job) -> RunRecord:
@@ -78,7 +99,8 @@ def curves_of(
     missing = []
     for row, seed in enumerate(seeds):
         for name, experiment in experiments.items():
-            job, path = Job(experiment, seed, epochs), folder / f"{name}-seed{seed}.json"
+            job = Job(experiment, seed, epochs)
+            path = folder / job.file_name(name)
             if path.exists():
                 keep(name, row, _stored(path, job))
             else:
@@ -95,7 +117,7 @@ def curves_of(
 
 
 def _stored(path: Path, job: Job) -> RunRecord:
-    record = read_record(path, RunRecord)
+    record = read_run(path)
     for key, wanted in job.settings.items():
         if record.settings.get(key) != wanted:
             raise InputError(

@@ -1,5 +1,6 @@
 """The overregularisation depth D: how far the exception offset falls back after it has risen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from gateclock.models.errors import InputError
 BURN_IN = 50  # Adam overshoots in its first few epochs
 WINDOW = 21  # and has brief spikes late in a run
 RESAMPLES = 2000
+
+Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,16 @@ class Depth:
 
 
 def depth(offsets: ArrayLike, *, burn_in: int = BURN_IN, window: int = WINDOW) -> Depth:
-    """D of one offset curve, or of the mean of several, one a row. Ties go to the earliest fall."""
+    """D of one offset curve, or of the mean of several.
+
+    Args:
+        offsets: The offset at epochs 0, 1, 2 and so on: one curve, or a row for each seed.
+        burn_in: Epochs below this one are left out.
+        window: The odd number of epochs in the centred mean that smooths the curve.
+
+    Returns:
+        The largest fall, with its peak and its trough. Ties go to the earliest fall.
+    """
     curve = _smoothed(_rows(offsets).mean(axis=0), burn_in, window)
     trough = int(np.argmax(_falls(curve)))
     peak = int(np.argmax(curve[: trough + 1]))
@@ -35,16 +47,53 @@ def depth(offsets: ArrayLike, *, burn_in: int = BURN_IN, window: int = WINDOW) -
     return Depth(high - low, high, low, first + peak, first + trough)
 
 
+def seed_depths(offsets: ArrayLike, *, burn_in: int = BURN_IN, window: int = WINDOW) -> Array:
+    """D of each seed's own curve. Their mean is never below the `depth` of the mean curve.
+
+    Args:
+        offsets: As for `depth`.
+        burn_in: As for `depth`.
+        window: As for `depth`.
+
+    Returns:
+        One depth for each row of `offsets`.
+    """
+    return _largest_falls(_smoothed(_rows(offsets), burn_in, window))
+
+
 def depth_interval(
     offsets: ArrayLike, *, seed: int = 0, burn_in: int = BURN_IN, window: int = WINDOW
-) -> tuple[float, float] | None:
-    """The 95 % percentile interval of D over resamplings of the rows. One row has none."""
-    curves = _smoothed(_rows(offsets), burn_in, window)
-    runs = len(curves)
+) -> Interval | None:
+    """The 95 % bootstrap interval of the mean curve's D.
+
+    Args:
+        offsets: As for `depth`.
+        seed: Fixes the resampling.
+        burn_in: As for `depth`.
+        window: As for `depth`.
+
+    Returns:
+        The interval's two ends, or None for a single curve.
+    """
+    return bootstrap_interval(_smoothed(_rows(offsets), burn_in, window), _largest_falls, seed)
+
+
+def bootstrap_interval(rows: Array, statistic: Callable[[Array], Array], seed: int) -> Interval | None:
+    """The 95 % percentile interval of a statistic of the mean row, over resamplings of the rows.
+
+    Args:
+        rows: One entry or one row for each run.
+        statistic: Given many mean rows, stacked, returns one number for each.
+        seed: Fixes the resampling.
+
+    Returns:
+        The interval's two ends, or None for a single run.
+    """
+    runs = len(rows)
     if runs < 2:
         return None
     shares = np.random.default_rng(seed).multinomial(runs, np.full(runs, 1 / runs), RESAMPLES) / runs
-    low, high = np.quantile(_falls(shares @ curves).max(axis=1), (0.025, 0.975))
+    low, high = np.quantile(statistic(shares @ rows), (0.025, 0.975))
     return float(low), float(high)
 
 
@@ -68,3 +117,7 @@ def _smoothed(curves: Array, burn_in: int, window: int) -> Array:
 
 def _falls(curves: Array) -> Array:
     return np.maximum.accumulate(curves, axis=-1) - curves
+
+
+def _largest_falls(curves: Array) -> Array:
+    return np.asarray(_falls(curves).max(axis=-1))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from gateclock.models.errors import InputError, unknown
 from gateclock.models.quasiregular.problem import Mask, Problem, State, Weights, require_size, weight_shapes
 
 Regularity = Callable[[Array], Array]
+Draw = Literal["probability", "count"]
 EPOCHS = 1200
 REGULARITIES: dict[str, Regularity] = {
     "main": lambda x: np.sin(2 * np.pi * x),
@@ -24,8 +26,17 @@ REGULARITIES: dict[str, Regularity] = {
 class Experiment:
     """The target is f(x), plus c inside `region`. The defaults are the paper's main setting.
 
-    With a `prevalence`, exactly that share of the training points, rounded, lies in the region.
-    Without one, they are uniform on [0, 1].
+    Args:
+        regularity: f, as one of the paper's four names or a function of an array.
+        c: What an exception adds to f.
+        region: The interval of x that holds the exceptions.
+        interior: The part of the region over which the offset is measured.
+        prevalence: The share of training points in the region. With None, they are uniform on [0, 1].
+        draw: How a prevalence is met. With "probability", as in the paper, each point falls in the region
+            with that probability. With "count", exactly round(n * prevalence) points do.
+        n: The number of training points.
+        h: The number of held-out points, evenly spaced on [0, 1].
+        widths: The units in each of the two hidden layers.
     """
 
     regularity: str | Regularity = "main"
@@ -33,6 +44,7 @@ class Experiment:
     region: tuple[float, float] = (0.55, 0.70)
     interior: tuple[float, float] = (0.58, 0.67)
     prevalence: float | None = None
+    draw: Draw = "probability"
     n: int = 256
     h: int = 2000
     widths: tuple[int, int] = (128, 128)
@@ -49,6 +61,8 @@ class Experiment:
             raise InputError(f"interior must be (low, high) within {self.region}, not {self.interior}")
         if self.prevalence is not None and finite_number("prevalence", self.prevalence, least=0) > 1:
             raise InputError(f"prevalence is a share of at most 1, not {self.prevalence:g}")
+        if self.draw not in get_args(Draw):
+            raise unknown("draw", str(self.draw), get_args(Draw))
         widths = tuple(whole_number("a width", w, least=1) for w in finite_array("widths", self.widths, (2,)))
         object.__setattr__(self, "widths", widths)
         for name, points in (("n", "x_train"), ("h", "x_heldout")):
@@ -56,7 +70,14 @@ class Experiment:
             require_size(points, getattr(self, name), max(widths))
 
     def problem(self, seed: int = 0) -> Problem:
-        """One seed's data and weights. A seed gives the same weights in every experiment of these widths."""
+        """Draw one seed's training points and first weights.
+
+        Args:
+            seed: Fixes the draw. A seed gives the same weights in every experiment of these widths.
+
+        Returns:
+            The problem, which any engine of this model can train.
+        """
         for_data, for_weights = np.random.default_rng(whole_number("seed", seed, least=0)).spawn(2)
         x, grid = self._inputs(for_data), np.linspace(0, 1, self.h)
         regular, exceptional = self._regular(grid), _inside(grid, self.region)
@@ -80,7 +101,10 @@ class Experiment:
         if self.prevalence is None:
             return uniform
         low, high = self.region
-        count = round(self.n * self.prevalence)
+        if self.draw == "count":
+            count = round(self.n * self.prevalence)
+        else:
+            count = int((random.random(self.n) < self.prevalence).sum())
         outside = uniform[count:] * (1 - (high - low))
         inside = low + (high - low) * uniform[:count]
         return np.concatenate([inside, np.where(outside < low, outside, outside + (high - low))])

@@ -8,7 +8,7 @@ import pytest
 from gateclock import InputError
 from gateclock.models.quasiregular.problem import read_trace
 from gateclock.models.trees import first_difference, from_plain, to_plain
-from gateclock.quasiregular import Experiment, Problem, Trace, depth, depth_interval
+from gateclock.quasiregular import Experiment, Problem, Trace, depth, depth_interval, seed_depths
 
 SMALL = Experiment(n=6, h=50, widths=(2, 3)).problem()
 
@@ -30,12 +30,24 @@ def test_the_papers_setting():
 
 
 @pytest.mark.parametrize(("share", "count"), [(0, 0), (0.025, 6), (0.15, 38), (0.4, 102), (1, 256)])
-def test_a_prevalence_is_exact_and_the_rest_is_uniform(share, count):
-    problem = Experiment(regularity=np.zeros_like, prevalence=share).problem(3)
+def test_a_counted_prevalence_is_exact_and_the_rest_is_uniform(share, count):
+    problem = Experiment(regularity=np.zeros_like, prevalence=share, draw="count").problem(3)
     x, exceptional = problem.x_train, problem.y_train == 0.8
     assert exceptional.sum() == count
     assert (exceptional == ((x > 0.55) & (x < 0.7))).all() and 0 <= x.min() <= x.max() <= 1
     assert (x > 0.7).sum() == pytest.approx((256 - count) * 0.3 / 0.85, abs=25)
+
+
+def test_a_prevalence_is_each_points_probability():
+    def counts(share, seeds):
+        experiment = Experiment(regularity=np.zeros_like, prevalence=share, h=50, widths=(1, 1))
+        return np.array([(experiment.problem(seed).y_train == 0.8).sum() for seed in range(seeds)])
+
+    # The count is binomial. Each tolerance is four standard errors of 400 draws.
+    drawn, spread = counts(0.1, 400), (256 * 0.1 * 0.9) ** 0.5
+    assert drawn.mean() == pytest.approx(25.6, abs=4 * spread / 400**0.5)
+    assert drawn.std() == pytest.approx(spread, abs=4 * spread / 800**0.5)
+    assert set(counts(0, 3)) == {0} and set(counts(1, 3)) == {256}
 
 
 def test_seeds_are_fresh_and_the_control_is_paired():
@@ -57,6 +69,7 @@ def test_a_problem_is_plain_data():
     [
         ({"regularity": "f4"}, "unknown regularity"),
         ({"regularity": lambda x: 1.0}, r"regularity\(x\) has shape"),
+        ({"draw": "counts"}, "unknown draw 'counts'; did you mean 'count'"),
         ({"prevalence": 15}, "at most 1"),
         ({"region": (0.7, 0.55)}, "region must be"),
         ({"region": (0.1, 0.2)}, "interior must be"),
@@ -117,6 +130,14 @@ def test_depth_skips_the_burn_in_smooths_spikes_and_averages_seeds_first():
     curve[49], curve[150] = 9, 0.5 - 0.21
     assert depth(curve).depth == pytest.approx(0.01)
     assert depth([plateaus(1, 0, 1), plateaus(0, 1, 0)]).depth == 0
+
+
+def test_seed_depths_keep_the_falls_that_the_mean_curve_hides():
+    curves = [plateaus(1, 0, 1), plateaus(0, 1, 0.5)]
+    assert list(seed_depths(curves)) == [1, 0.5] and depth(curves).depth == 0
+    noisy = np.random.default_rng(0).random((3, 99))
+    options = {"burn_in": 10, "window": 3}
+    assert seed_depths(noisy, **options) == pytest.approx([depth(row, **options).depth for row in noisy])
 
 
 def test_the_interval_is_that_of_a_mean_when_seeds_share_a_shape():
