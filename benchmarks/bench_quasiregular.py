@@ -60,7 +60,7 @@ def jax_scan(problem: Problem, precision: str, steps: int) -> Timing:
 def rows() -> Iterator[Row]:
     yield Row("quasiregular run, new process", f"{EPOCHS:,} epochs", command("-c", ONE_RUN, cold=True))
     whole = command("-m", "gateclock", "reproduce", "quasiregular", "--seeds", 1)
-    yield Row("reproduce quasiregular", "12 runs", whole, note="all cores; figures included")
+    yield Row("reproduce quasiregular", "15 runs", whole, note="all cores; figures included")
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before JAX sizes its thread pool
     sizes = (
         (Experiment(), ("float64", "float32"), 200, 2),
