@@ -1,6 +1,10 @@
-"""Many independent calls at once: on this machine's cores, or on a Dask cluster."""
+"""Many independent calls at once: on this machine's cores, or on a Dask cluster.
+
+Worker processes need a POSIX system, for its signals and process groups.
+"""
 
 import ctypes
+import multiprocessing.util
 import os
 import signal
 import sys
@@ -21,6 +25,7 @@ ResultT = TypeVar("ResultT")
 
 _IN_FLIGHT_PER_WORKER = 2  # one running and one waiting, so that no worker idles between items
 _CHECK_SECONDS = 2.0
+_EXIT_SECONDS = 10  # for a worker's exit handlers and threads, once its results are in
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
@@ -109,8 +114,10 @@ def _processes(count: int, environment: dict[str, str]) -> Iterator[_Workers]:
     from loky import ProcessPoolExecutor
     from loky.process_executor import TerminatedWorkerError
 
+    if not hasattr(signal, "pthread_sigmask"):
+        raise InputError("worker processes need a POSIX system, such as Linux, macOS or WSL on Windows")
     executor = ProcessPoolExecutor(
-        count, initializer=_follow_parent, initargs=(os.getpid(),), env=environment
+        count, initializer=_prepare_worker, initargs=(os.getpid(), _EXIT_SECONDS), env=environment
     )
     finished = False
     try:
@@ -132,6 +139,38 @@ def _launch(executor: Executor) -> None:
         executor.submit(int)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _prepare_worker(parent: int, exit_seconds: int) -> None:
+    _follow_parent(parent)
+    _end_descendants_with_worker()
+    # At its exit a worker waits for its children and threads, and one that an engine keeps never ends.
+    multiprocessing.util.Finalize(None, signal.alarm, [exit_seconds], exitpriority=sys.maxsize)
+    multiprocessing.util.Finalize(None, _kill_children, exitpriority=0)
+
+
+def _kill_children() -> None:
+    for child in multiprocessing.active_children():
+        child.kill()
+
+
+def _end_descendants_with_worker() -> None:
+    """Lead a process group, which a shell in it kills when this worker ends, however it ends.
+
+    A forked child would otherwise keep our pipes open, so that the parent never learnt of a crash.
+    """
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # a group in the background may still write to the terminal
+    reader, writer = os.pipe()
+    command = "sh", "-c", "read -r line; kill -s KILL 0"
+    os.posix_spawn("/bin/sh", command, {}, file_actions=[(os.POSIX_SPAWN_DUP2, reader, 0)])
+    held = [writer]
+
+    def let_go() -> None:
+        while held:
+            os.close(held.pop())
+
+    os.register_at_fork(after_in_child=let_go)
 
 
 def _follow_parent(parent: int) -> None:

@@ -115,3 +115,56 @@ def living(processes):
             return False
 
     return list(filter(alive, processes))
+
+
+KEEPING = """
+import atexit, concurrent.futures, multiprocessing, os, threading, time
+from gateclock import InputError, pool
+pool._EXIT_SECONDS = 1
+FORK = multiprocessing.get_context("fork")
+
+def executor():
+    kept = concurrent.futures.ProcessPoolExecutor(1, FORK)
+    kept.submit(int).result()
+    atexit.register(id, kept)
+def process():
+    FORK.Process(target=time.sleep, args=[100]).start()
+def fork():
+    if not os.fork():
+        time.sleep(100)
+        os._exit(0)
+def thread():
+    threading.Thread(target=time.sleep, args=[100]).start()
+def crash():
+    fork()
+    os._exit(0)
+
+def call():
+    atexit.register(print, "handlers ran")
+    {}()
+    return "returned"
+try:
+    print(pool.apart(call))
+except InputError:
+    print("lost")
+"""
+
+
+@pytest.mark.parametrize(
+    ("kept", "printed"),
+    [
+        *((kept, "handlers ran\nreturned\n") for kept in ("executor", "process", "fork")),
+        ("thread", "returned\n"),
+        ("crash", "lost\n"),
+    ],
+)
+def test_nothing_that_a_call_leaves_running_holds_up_the_end(python, kept, printed):
+    # The output is read to its end, which comes only when every process that shares it has ended.
+    ended = python("-c", KEEPING.format(kept), timeout=30)
+    assert (ended.code, ended.out, ended.err) == (0, printed, "")
+
+
+def test_a_system_that_is_not_posix_is_told_so(monkeypatch):
+    monkeypatch.delattr(signal, "pthread_sigmask")
+    with pytest.raises(InputError, match="need a POSIX system"):
+        list(completed(abs, [1]))
