@@ -48,5 +48,6 @@ def rows() -> Iterator[Row]:
 
 def _once(name: str, arguments: str, given: Path, made: Path) -> Timing:
     words = [word.format(given=given, made=made, case=CASE) for word in arguments.split()]
-    # A second of fuzzing may end inconclusive, which is exit 1.
-    return command("-m", "gateclock", *name.split(), *words, exits=(0, 1) if name == "fuzz" else (0,))
+    # A second of fuzzing may end inconclusive, which is exit 1, and so does a run this short.
+    exits = (0, 1) if name in ("fuzz", "run") else (0,)
+    return command("-m", "gateclock", *name.split(), *words, exits=exits)

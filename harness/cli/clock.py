@@ -42,8 +42,8 @@ def run(
 ) -> None:
     """Gate a run, predict its clock, train it, and compare.
 
-    Exits 0 if the category is as predicted and each time is within two steps. With --out, plots both in
-    run.png.
+    Exits 0 if the category is as predicted, and all four times occur and are within two steps. A run that
+    lacks a time is inconclusive. With --out, plots both in run.png.
     """
     from rich.console import Console
 

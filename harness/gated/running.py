@@ -28,11 +28,15 @@ TIMES = {"t_mem": "t_mem", "t10": "T10", "t50": "T50", "t90": "T90"}
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult(terminal.Judged):
-    """A prediction, and what an engine did. `observed` is None if the gate kept it from training."""
+    """A prediction, and what an engine did. `observed` is None if the gate kept it from training.
+
+    `is_predictor` says that the engine is the one which made the prediction.
+    """
 
     engine: str
     predicted: Prediction
     observed: Endpoint | None = None
+    is_predictor: bool = False
     notes: tuple[str, ...] = ()
     outline: Outline | None = field(default=None, repr=False, compare=False)
 
@@ -47,8 +51,12 @@ class RunResult(terminal.Judged):
         return [] if self.observed is None else differences(self.predicted, self.observed)
 
     @property
-    def verdict(self) -> Literal["agrees", "differs", "not-trained"]:
-        return "not-trained" if self.observed is None else "differs" if self.differences else "agrees"
+    def verdict(self) -> Literal["agrees", "differs", "inconclusive", "not-trained"]:
+        if self.observed is None:
+            return "not-trained"
+        if self.differences:
+            return "differs"
+        return "inconclusive" if self.is_predictor or None in self.gaps.values() else "agrees"
 
     def plot(self) -> "Figure":
         """The prediction, with the observed risks dashed over it."""
@@ -75,6 +83,7 @@ class RunResult(terminal.Judged):
         headline = {
             "agrees": f"agrees: the same category, and each time within {TOLERANCE} steps",
             "differs": f"differs: in {', '.join(self.differences)} (the tolerance is {TOLERANCE} steps)",
+            "inconclusive": "inconclusive: no difference was found, but too little was compared to agree",
             "not-trained": "not trained: only a certified run is trained, unless --no-gate is given",
         }[self.verdict]
         rows: list[list[object]] = [["category", predicted.category, observed and observed.category, ""]]
@@ -133,6 +142,7 @@ def run(
             engine=trainer.name,
             predicted=predicted,
             observed=observed,
+            is_predictor=trainer.engine is modal,
             notes=tuple(notes),
             outline=follower.outline,
         )
@@ -191,5 +201,8 @@ def _cautions(trainer: Trainer, predicted: Prediction, observed: Endpoint) -> li
             differs and predicted.gate_verdict != "certified"
         ),
         "`gateclock check` tells a fault in the engine from rounding, and finds its cause": differs,
+        "`gateclock check` tests an engine step by step, and needs no run that groks": (
+            bool(missing) and not differs
+        ),
     }
     return [caution for caution, applies in cautions.items() if applies]

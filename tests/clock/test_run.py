@@ -88,9 +88,14 @@ def test_only_a_certified_run_is_trained(keys, why):
 def test_no_gate_trains_a_refused_run(cli):
     refused = cli("run", "dev", "--engine", "modal", "--json")
     assert (refused.code, refused.json["observed"], refused.json["predicted"]["t90"]) == (1, None, 12985)
-    forced = cli("run", "dev", "--engine", "modal", "--no-gate", "--json")
+    forced = cli("run", "dev", "--engine", "reduced", "--no-gate", "--set", "steps=17000", "--json")
     assert (forced.code, forced.json["observed"]["t90"]) == (0, 12985)
-    assert "same engine" in forced.json["notes"][0]
+
+
+def test_the_predictor_cannot_agree_with_itself():
+    result = gateclock.run("p1", "modal", **SHORT)
+    assert (result.verdict, bool(result), result.gaps["t90"]) == ("inconclusive", False, 0)
+    assert "same engine" in result.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -123,14 +128,22 @@ def test_an_engine_that_declines_to_resume_trains_in_one_call():
     assert "m0 must be 0" in result.notes[0]
 
 
-@pytest.mark.parametrize("steps", [0, 3000])
-def test_times_that_exist_in_neither_run_are_said_not_to_be_compared(steps):
-    assert "T90, so there was no step to compare" in str(gateclock.run("p1", sound, steps=steps))
+@pytest.mark.parametrize(("steps", "missing"), [(0, "t_mem, T10, T50, T90"), (64_000, "T90")])
+def test_a_time_that_exists_in_neither_run_leaves_it_inconclusive(steps, missing):
+    text = str(gateclock.run("p1", sound, steps=steps))
+    assert text.startswith("inconclusive") and f"neither run has {missing}, so there was no step" in text
+
+
+def test_an_engine_that_returns_ones_does_not_agree_on_a_run_too_short_to_tell(cli, tmp_path):
+    ones = "[1.0] * (steps + 1)"
+    body = f"return gateclock.Trace(train_risk={ones}, heldout_risk={ones}, final=problem.start)"
+    ended = cli("run", "p1", "--set", "steps=100", "--engine", engine_file(tmp_path, body), "--json")
+    assert (ended.code, ended.json["verdict"]) == (1, "inconclusive")
 
 
 def test_a_diverging_run_is_not_resumed():
     result = gateclock.run("p1", sound, no_gate=True, eta=30, steps=5000)
-    assert (result.verdict, result.observed.category) == ("agrees", "nonfinite")
+    assert (result.verdict, result.observed.category) == ("inconclusive", "nonfinite")
 
 
 @pytest.mark.parametrize(
@@ -169,7 +182,7 @@ def test_nothing_that_an_engine_prints_reaches_stdout(python, tmp_path):
     ended = python(
         "-m", "gateclock", "run", "p1", "--engine", "loud.py:train", "--set", "steps=900", "--json"
     )
-    assert ended.json["verdict"] == "agrees"
+    assert ended.json["observed"]["t_mem"] == 118
     assert {"importing", "python", "raw", "child", "libc", "leaving"} <= set(ended.err.split())
 
 
