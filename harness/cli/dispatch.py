@@ -1,6 +1,7 @@
 """Every command under one name, and the one line in which any of them refuses."""
 
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -8,6 +9,8 @@ import typer
 from gateclock.cli import certificates, checks, clock, logs, registry, reproduce, sweeps
 from gateclock.models.errors import InputError
 from gateclock.terminal import inert
+
+BAD_INPUT, INTERNAL_ERROR = 2, 3
 
 app = typer.Typer(
     add_completion=False,
@@ -29,6 +32,7 @@ def overview(
     """Check training engines, and predict, certify and sweep the gated model.
 
     Exit 0: what was checked holds. 1: it does not, or could not be shown. 2: bad usage or input.
+    3: an internal error, which says nothing of what was being checked.
     """
     if show_version or context.invoked_subcommand is None:
         from importlib.metadata import version
@@ -51,5 +55,10 @@ def run() -> int:
         message = "out of memory"
     except OSError as error:
         message = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
+    except Exception:
+        # Python would exit 1, which a script must be able to read as a verdict.
+        print(inert(traceback.format_exc()), end="", file=sys.stderr)
+        print("gateclock: internal error, so there is no verdict; please report the above", file=sys.stderr)
+        return INTERNAL_ERROR
     print("gateclock:", inert(" ".join(message.splitlines())), file=sys.stderr)
-    return 2
+    return BAD_INPUT

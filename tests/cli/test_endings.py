@@ -14,7 +14,7 @@ BUFFERED = {name: value for name, value in os.environ.items() if name != "PYTHON
 
 
 def test_a_character_that_the_locale_lacks_is_spelt_out(python, tmp_path):
-    (tmp_path / "\N{GREEK SMALL LETTER BETA}.toml").touch()
+    (tmp_path / "\N{GREEK SMALL LETTER BETA}.toml").write_text("p = 1")
     ended = python(
         *GATECLOCK,
         "certify",
@@ -44,6 +44,14 @@ def test_a_reader_that_leaves_early_gets_no_complaint():
 def test_a_lack_of_memory_is_one_line(cli, monkeypatch):
     monkeypatch.setattr(certifying, "certify_problem", lambda *_, **__: bytearray(2**62))
     assert cli("certify", "p1").refusal() == "gateclock: out of memory\n"
+
+
+def test_an_internal_error_has_an_exit_code_of_its_own(cli, monkeypatch):
+    monkeypatch.setattr(predicting, "predict_subject", lambda *_, **__: {}["key"])
+    ended = cli("predict", "p1", "--json")
+    assert (ended.code, ended.out) == (3, "")
+    assert "KeyError" in ended.err and "internal error" in ended.err.splitlines()[-1]
+    assert "3: an internal error" in " ".join(cli("--help").out.split())
 
 
 @pytest.mark.parametrize("module", ["typer", "numpy"], ids=["starting", "working"])
@@ -83,6 +91,6 @@ def test_an_engines_open_file_is_flushed_at_exit(python, tmp_path):
         "    return reduced(problem, steps)\n"
     )
     assert (
-        python(*GATECLOCK, "run", "p1", "--engine", "logging_engine.py:train", "--set", "steps=9").code == 0
+        python(*GATECLOCK, "run", "p1", "--engine", "logging_engine.py:train", "--set", "steps=9").code == 1
     )
     assert (tmp_path / "engine.log").read_text() == "called"
