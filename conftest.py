@@ -1,4 +1,4 @@
-"""This checkout's Hypothesis profiles and shared fixtures."""
+"""This checkout's Hypothesis profiles, what it collects, and its shared fixtures."""
 
 import json
 import os
@@ -16,6 +16,13 @@ settings.register_profile(
 )
 settings.register_profile("explore", settings.get_profile("seeded"), derandomize=False, max_examples=1000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The main job selects nothing under tests/, whose files import packages that only developers have."""
+    words = config.getoption("markexpr").split()
+    main_job = words[:2] in (["equivalence"], ["equivalence", "and"]) and "or" not in words
+    return True if main_job and config.rootpath / "tests" in collection_path.parents else None
 
 
 @dataclass
