@@ -1,14 +1,15 @@
 """The one way in which the package compiles a function with numba."""
 
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast, overload
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -22,14 +23,16 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """`numba.njit`, bare or with options: it releases the GIL, divides as NumPy does, and is cached.
 
     The cache is dropped when any file that the kernel draws on changes. Where no cache folder can be
-    written, each process compiles for itself.
+    written, each process compiles for itself. NUMBA_DISABLE_JIT does not apply, since Python cannot
+    interpret a kernel's vector instructions.
     """
     settings: dict[str, Any] = {"nogil": True, "error_model": "numpy"} | options
 
     def compile_lazily(function: FunctionT) -> FunctionT:
-        dispatcher: Any = numba.njit(**settings)(function)
-        # RuntimeError: no folder is writable. AttributeError: NUMBA_DISABLE_JIT gave the function back.
-        with suppress(RuntimeError, AttributeError):
+        with _compiler_on():
+            dispatcher: Any = numba.njit(**settings)(function)
+        dispatcher.compile = _compiler_on()(dispatcher.compile)
+        with suppress(RuntimeError):  # no folder is writable
             dispatcher.enable_caching()
             # numba stamps a cache with the kernel's own file alone, and has no public way to add more.
             index = dispatcher._cache._cache_file
@@ -43,6 +46,18 @@ def allow_in_kernels(*functions: Callable[..., Any], **options: Any) -> None:
     """Let kernels call these plain functions, which allocate nothing. Python goes on interpreting them."""
     for function in functions:
         register_jitable(error_model="numpy", _nrt=False, **options)(function)
+
+
+@contextmanager
+def _compiler_on() -> Iterator[None]:
+    """Suspend NUMBA_DISABLE_JIT, which a user sets to debug their own kernels and still holds for those."""
+    config: Any = numba.config
+    with global_compiler_lock:
+        disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            config.DISABLE_JIT = disabled
 
 
 @cache

@@ -36,3 +36,18 @@ def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path, python):
     places = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
     assert python("-c", CALL, env=os.environ | places).out == "1 0\n"
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_switching_numba_off_reaches_the_users_code_and_not_ours(tmp_path, python):
+    (tmp_path / "lanewise.py").write_text(
+        "import numba, numpy as np\n"
+        "from gateclock.models import jit, lanes\n"
+        "def twice(x): return 2 * x\n"
+        "jit.allow_in_kernels(twice)\n"
+        "@jit.kernel\n"
+        "def inner(x): return lanes.lane(lanes.full(twice(x), (0.0, 0.0)), 1)\n"
+        "@jit.kernel\n"
+        "def outer(): return inner(np.ones(3).sum())\n"
+        "print(outer(), numba.njit(twice) is twice)\n"
+    )
+    assert python("lanewise.py", env=os.environ | {"NUMBA_DISABLE_JIT": "1"}).out == "6.0 True\n"
