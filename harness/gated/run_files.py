@@ -109,6 +109,8 @@ def _file_keys(path: Path) -> dict[str, Any]:
     try:
         keys = named_keys(_parse(text).items())
         require_format({key: keys.pop(key, usual) for key, usual in _FORMAT.items()}, {"run": 1}, "it")
+        if not keys:  # more likely a failed save or copy than a wish for every default
+            raise InputError('it sets no key; for the defaults, write profile = "p1"')
         if is_archive(keys.get("task")):
             keys["task"] = path.parent / os.path.expanduser(keys["task"])  # noqa: PTH111
         # Checked before any override, so that the message can name the file.

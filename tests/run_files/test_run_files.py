@@ -152,3 +152,9 @@ def test_any_file_gives_a_problem_or_an_input_error(saved, keys):
     path = saved("".join(f"{key} = {value}\n" for key, value in keys.items()))
     with suppress(InputError):
         assert gateclock.problem(path, n=126, k=10).eta > 0
+
+
+@pytest.mark.parametrize("text", ["", "\ufeff\r\n", "# beta = 12\n", 'kind = "run"\nversion = 1\n'])
+def test_a_file_that_sets_nothing_is_not_taken_for_p1(saved, text):
+    with pytest.raises(InputError, match=r"run\.toml: it sets no key"):
+        load_run(saved(text))

@@ -133,6 +133,8 @@ def _range(key: str, text: str, cells_so_far: int) -> list[Any]:
         # Twelve digits, so that 0.01 is 0.01 and a sweep resumes under another maths library.
         between = [float(f"{value:.12g}") for value in np.geomspace(low, high, count)[1:-1]]
         values = [low, *between, high][:count]
+        if KEYS[key] is int:  # whole numbers are seldom evenly spaced on a log scale
+            values = list(dict.fromkeys(map(round, values)))
     else:
         raise InputError(f"{key}={text} is logarithmic, so it cannot touch or cross zero")
     # A real key's range has no holes, so its two ends speak for it.
