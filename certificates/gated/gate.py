@@ -5,8 +5,7 @@ from typing import Any
 from gateclock.certificates.gated.criteria import verdict
 from gateclock.certificates.gated.records import Box, GateCertificate, Inputs
 from gateclock.certificates.gated.sharpness import Sharpness
-from gateclock.certificates.gated.sizes import require_certifiable
-from gateclock.models import limits
+from gateclock.certificates.gated.sizes import require_certifiable, require_storable
 from gateclock.models.errors import InputError
 from gateclock.models.gated.problem import Problem
 
@@ -15,9 +14,8 @@ def certify_problem(
     problem: Problem, *, label: str, steps: int | None = None, prove: bool = False
 ) -> GateCertificate:
     """The gate's verdict on the doubles given. `prove` adds the proof of the clock over `steps` steps."""
-    entries = (problem.n + problem.h * prove) * problem.k
+    require_storable(problem.n + problem.h * prove, problem.k)
     require_certifiable(problem.phi_train)
-    limits.within("the number of entries in a certificate", entries, limits.MAX_CERTIFIED_ENTRIES)
     clock = None
     if prove:
         from gateclock.certificates.gated.clock.proving import prove_clock

@@ -28,7 +28,8 @@ def gate_values(p: int, beta: float, z: Fraction, bits: int) -> GateValues:
     from mpmath.libmp import to_rational
 
     shapes = _shapes(_sigmoid(Fraction(beta) * z, bits + 16), p)
-    ends = [[Fraction(*to_rational(end)) for end in (shape + 2)._mpi_] for shape in shapes]
+    # Where gmpy2 is installed, mpmath's integers are its own type, which a Fraction must not hold.
+    ends = [[Fraction(*map(int, to_rational(end))) for end in (shape + 2)._mpi_] for shape in shapes]
     # Adding 2 above drops the digits below the working precision, however small g is.
     grid = 2 ** (bits + 8)
     g, slope, bend = (Fraction(math.trunc((low - 2) * grid), grid) for low, _ in ends)

@@ -21,11 +21,10 @@ def certify(
     as_json: common.JsonOption = False,
 ) -> None:
     """Prove whether a run's step size passes the pre-run gate. Exit 0 only if it is certified."""
-    from gateclock.gated.certifying import certify_subject
+    from gateclock.gated.certifying import certify_run
     from gateclock.gated.run_files import parse_settings
-    from gateclock.gated.subjects import load_subject
 
-    result = certify_subject(load_subject(run, parse_settings(settings)), prove=prove, out=out)
+    result = certify_run(run, parse_settings(settings), prove=prove, out=out)
     common.finish(result, as_json=as_json)
 
 

@@ -1,5 +1,7 @@
 """`certify`: the pre-run gate of one run, and its file."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,10 +9,13 @@ from typing import Any
 from gateclock.certificates.gated.clock.records import TIMES
 from gateclock.certificates.gated.criteria import Verdict
 from gateclock.certificates.gated.gate import certify_problem
-from gateclock.certificates.gated.records import CertificateFile, GateCertificate
-from gateclock.files import output_path, write_text
-from gateclock.gated.run_files import RunSource
+from gateclock.certificates.gated.records import CertificateFile, GateCertificate, Inputs
+from gateclock.certificates.gated.sizes import require_storable
+from gateclock.files import output_path, read_record, write_text
+from gateclock.gated.run_files import RunSource, load_run
+from gateclock.gated.run_keys import SHAPED_TASKS
 from gateclock.gated.subjects import Subject, load_subject
+from gateclock.models.errors import InputError
 from gateclock.models.gated.problem import Problem
 from gateclock.terminal import Judged
 
@@ -74,16 +79,56 @@ def certify(
 ) -> Certification:
     """Decide whether a run's step size passes the gate, for the doubles given.
 
-    `prove` adds the proof of the clock. With `out`, the certificate is written to `out`/certificate.json.
+    Args:
+        run: A built-in name, a run file, a `Run` or a `Problem`.
+        prove: Whether to add the proof of the clock.
+        out: A folder for certificate.json. Only an earlier certificate of the same run is replaced there.
+        overrides: Keys of a run file, which replace the run's own.
+
+    Returns:
+        The verdict, with its certificate.
     """
-    return certify_subject(load_subject(run, overrides), prove=prove, out=out)
+    return certify_run(run, overrides, prove=prove, out=out)
 
 
-def certify_subject(subject: Subject, *, prove: bool, out: Path | str | None) -> Certification:
+def certify_run(
+    run: RunSource | Problem, overrides: Mapping[str, Any], *, prove: bool, out: Path | str | None
+) -> Certification:
+    """`certify`, with the overrides apart from the options, so that a user's key cannot pass for one."""
+    if not isinstance(run, Problem) and (keys := load_run(run, overrides)).task in SHAPED_TASKS:
+        require_storable(keys.n * (1 + prove), keys.k)  # before the memory is spent on making the task
+    subject = load_subject(run, overrides)
+    require_storable(subject.problem.n + subject.problem.h * prove, subject.problem.k)
     path = output_path(out, "certificate.json")
+    if path:
+        _replaces_own_proof(path, subject, prove)
     certificate = certify_problem(subject.problem, label=subject.label, steps=subject.steps, prove=prove)
     if path:
-        document = CertificateFile(certificates=[certificate])
-        path.with_suffix(".html").unlink(missing_ok=True)  # a check's page would outlive its JSON
-        write_text(path, document.model_dump_json(indent=1) + "\n", replace=True)
+        text = CertificateFile(certificates=[certificate]).model_dump_json(indent=1) + "\n"
+        write_text(path, text, replace=_replaces_own_proof(path, subject, prove))
     return Certification(certificate, path)
+
+
+def _replaces_own_proof(path: Path, subject: Subject, prove: bool) -> bool:
+    """True if `path` holds only what the new certificate proves again, and False if it is free."""
+    if not os.path.lexists(path):
+        return False
+    try:
+        earlier = read_record(path, CertificateFile).certificates if path.is_file() else []
+    except InputError:
+        earlier = []
+    if len(earlier) != 1:
+        held = "is not a certificate that `certify` wrote"
+    elif not _is_of(earlier[0], subject):
+        held = "holds the proof of another run"
+    elif earlier[0].clock and not prove:
+        held = "holds a proof of the clock, which only --prove would repeat"
+    else:
+        return True
+    raise InputError(f"{path} {held}; choose another folder, or remove the file")
+
+
+def _is_of(certificate: GateCertificate, subject: Subject) -> bool:
+    clock = certificate.clock
+    same_inputs = certificate.inputs == Inputs.of(subject.problem, heldout=clock is not None)
+    return same_inputs and (clock is None or clock.steps == subject.steps)

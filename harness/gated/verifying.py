@@ -12,10 +12,11 @@ from gateclock.certificates.gated.records import Box, CertificateFile, GateCerti
 from gateclock.files import read_json, validated
 from gateclock.models.errors import InputError
 from gateclock.models.gated.endpoint import PAPER
+from gateclock.report.records import Report
 from gateclock.terminal import Judged, inert, table
 
 _REPORT = "gateclock.check-report"
-_VERSIONS = {"gateclock.gate-certificate": 1, _REPORT: 1}
+_VERSIONS = {"gateclock.gate-certificate": 1, _REPORT: Report.model_fields["version"].default}
 
 
 class _Listed(BaseModel):
@@ -24,8 +25,9 @@ class _Listed(BaseModel):
 
 
 class _Report(BaseModel):
-    """The parts of a check report that are rechecked."""
+    """The parts of a check report that are rechecked, and its verdict, which is only repeated."""
 
+    verdict: Literal["pass", "fail", "inconclusive"]
     certificates: list[GateCertificate]
     gates: list[_Listed]
 
@@ -44,6 +46,7 @@ class Verification(Judged):
     path: Path
     certificates: list[Rechecked]
     not_rechecked: list[str]
+    report_verdict: str | None = None  # of the check that wrote the file, if one did
 
     @property
     def failures(self) -> list[Claim]:
@@ -58,6 +61,7 @@ class Verification(Judged):
             "kind": "gateclock.verification",
             "version": 1,
             "verdict": self.verdict,
+            "report_verdict": self.report_verdict,
             "path": str(self.path),
             "certificates": [
                 vars(c) | {"claims": [claim._asdict() for claim in c.claims]} for c in self.certificates
@@ -80,8 +84,16 @@ class Verification(Judged):
             "fail": f"{len(self.failures)} of {count} claims are false or could not be confirmed",
             "inconclusive": "the file holds no certificate, so nothing was checked",
         }[self.verdict]
-        ending = [*(f"Not rechecked: {item}." for item in self.not_rechecked), f"{self.verdict}: {last}"]
-        return "\n\n".join([*blocks, "\n".join(ending)])
+        left_out = [f"Not rechecked: {item}." for item in self.not_rechecked]
+        if self.report_verdict is None:
+            return "\n\n".join([*blocks, "\n".join([*left_out, f"{self.verdict}: {last}"])])
+        opening = [
+            f"The report's verdict is: {self.report_verdict}.",
+            f"Rechecked: its {len(blocks)} step-size certificates, which say nothing about any engine.",
+            *left_out,
+        ]
+        ending = f"Certificates: {last}. The report's verdict, not rechecked, is: {self.report_verdict}."
+        return "\n\n".join(["\n".join(opening), *blocks, ending])
 
 
 def verify(path: Path | str) -> Verification:
@@ -102,7 +114,8 @@ def verify(path: Path | str) -> Verification:
     rechecked = [_recheck(certificate) for certificate in certificates]
     if report:
         _compare_listing(report.gates, rechecked)
-    return Verification(path, rechecked, [text for text, applies in left_out.items() if applies])
+    not_rechecked = [text for text, applies in left_out.items() if applies]
+    return Verification(path, rechecked, not_rechecked, report.verdict if report else None)
 
 
 def _recheck(certificate: GateCertificate) -> Rechecked:

@@ -1,11 +1,18 @@
 import json
+import os
+import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import gateclock
+from gateclock.gated import certifying
 from gateclock.models import limits
+
+FORMATS = Path(__file__).parents[1] / "formats"
+SHORT = "--set", "steps=100"
 
 
 @pytest.mark.parametrize(
@@ -33,15 +40,72 @@ def test_the_development_point_is_refused_and_its_times_are_still_proved(cli):
     assert times == {"t_mem": [23, 23], "t10": [10089, 10089], "t50": [12682, 12682], "t90": [12985, 12985]}
 
 
-def test_nothing_is_written_unasked_and_a_new_certificate_replaces_the_old(cli, tmp_path):
-    cli("certify", "p1")
+def test_nothing_is_written_unasked_and_a_runs_new_certificate_replaces_its_old_one(cli, tmp_path):
+    cli("certify", "p1", *SHORT)
     assert list(tmp_path.iterdir()) == []
-    (tmp_path / "certificate.html").write_text("an earlier check's pass")
-    for run in "p1", "dev":
-        cli("certify", run, "--out", ".")
-    assert [path.name for path in tmp_path.iterdir()] == ["certificate.json"]
-    document = json.loads((tmp_path / "certificate.json").read_text())
-    assert (document["kind"], document["certificates"][0]["label"]) == ("gateclock.gate-certificate", "dev")
+    (tmp_path / "certificate.html").write_text("my own page")
+    for more in [], [], ["--prove"], ["--prove"]:
+        assert cli("certify", "p1", *SHORT, *more, "--out", ".").code == 0
+    assert (tmp_path / "certificate.html").read_text() == "my own page"
+    assert json.loads((tmp_path / "certificate.json").read_text())["certificates"][0]["clock"]
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        b"my own notes",
+        b"",
+        b'{"kind": "gateclock.gate-certificate", "version": 99}',
+        (FORMATS / "check-report-1.json").read_bytes(),
+        (FORMATS / "gate-certificate-1.json").read_bytes(),
+        {"beta": 12},
+        {"prove": True},
+    ],
+    ids=lambda earlier: str(earlier)[:40],
+)
+def test_any_other_file_is_kept_and_no_work_is_done(earlier, cli, tmp_path, monkeypatch):
+    path = tmp_path / "certificate.json"
+    if isinstance(earlier, bytes):
+        path.write_bytes(earlier)
+    else:
+        gateclock.certify("p1", out=tmp_path, **{"steps": 100} | earlier)
+    before = path.read_bytes()
+    monkeypatch.delattr(certifying, "certify_problem")
+    assert "choose another folder" in cli("certify", "p1", *SHORT, "--out", ".").refusal()
+    assert path.read_bytes() == before
+
+
+def test_a_file_that_appears_during_the_proof_is_kept(tmp_path, monkeypatch):
+    def slowly(*arguments, prover=certifying.certify_problem, **keys):
+        (tmp_path / "certificate.json").write_text("mine")
+        return prover(*arguments, **keys)
+
+    monkeypatch.setattr(certifying, "certify_problem", slowly)
+    with pytest.raises(gateclock.InputError, match="choose another folder"):
+        gateclock.certify("p1", steps=100, out=tmp_path)
+    assert (tmp_path / "certificate.json").read_text() == "mine"
+
+
+@pytest.mark.parametrize("keys", [{"k": 26}, {"k": 13, "prove": True}])
+def test_a_task_past_the_limit_is_refused_before_it_is_made(keys):
+    tracemalloc.start()
+    with pytest.raises(gateclock.InputError, match="above the limit"):
+        gateclock.certify("p1", task="dense", n=1_000_000, **keys)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6  # the training features alone are over 100 MB
+
+
+@pytest.mark.parametrize("backend", ["gmpy", "python"])
+def test_the_gate_works_on_either_of_mpmaths_integer_types(backend, python):
+    code = (
+        "import gateclock, mpmath.libmp\n"
+        "gateclock.certify('p1', lambda_q=1e-3, steps=100, out='.')\n"
+        "print(mpmath.libmp.BACKEND, gateclock.verify('certificate.json').verdict)"
+    )
+    environment = {name: value for name, value in os.environ.items() if name != "MPMATH_NOGMPY"}
+    environment |= {"MPMATH_NOGMPY": "1"} if backend == "python" else {}
+    assert python("-c", code, env=environment).out.split() == [backend, "pass"]
 
 
 def test_a_result_is_true_only_where_its_command_exits_zero():

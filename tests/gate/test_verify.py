@@ -173,21 +173,33 @@ def test_a_stale_hash_and_one_bad_certificate_among_good_ones_fail(cli, tmp_path
 
 @pytest.mark.parametrize("kind", ["gateclock.gate-certificate", REPORT])
 def test_a_file_without_certificates_is_no_pass(kind, cli, tmp_path):
-    ended = cli("verify", saved(tmp_path, kind=kind, **({"gates": []} if kind == REPORT else {})), "--json")
+    ended = cli(
+        "verify",
+        saved(tmp_path, kind=kind, **({"gates": [], "verdict": "pass"} if kind == REPORT else {})),
+        "--json",
+    )
     assert (ended.code, ended.json["verdict"]) == (1, "inconclusive")
 
 
-def test_a_reports_property_results_are_said_not_to_be_rechecked(cli, tmp_path):
+@pytest.mark.parametrize("verdict", ["pass", "fail", "inconclusive"])
+def test_a_reports_own_verdict_comes_first_and_is_not_hidden_by_a_pass(verdict, cli, tmp_path):
     gates = [{"label": honest("refused")["label"], "verdict": "refused"}]
-    ended = cli("verify", saved(tmp_path, honest("refused"), kind=REPORT, gates=gates, verdict="pass"))
-    assert ended.code == 0
-    assert "Not rechecked: the report's verdict, property results" in ended.out
+    path = saved(tmp_path, honest("refused"), kind=REPORT, gates=gates, verdict=verdict)
+    ended = cli("verify", path)
+    first, second, third, *_, last = ended.out.splitlines()
+    assert (ended.code, first) == (0, f"The report's verdict is: {verdict}.")
+    assert second.startswith("Rechecked: ")
+    assert third.startswith("Not rechecked: the report's verdict, property results")
+    assert verdict in last and ("pass" in ended.out.replace("passes", "")) == (verdict == "pass")
+    assert cli("verify", path, "--json").json["report_verdict"] == verdict
 
 
 @pytest.mark.parametrize("verdicts", [["certified"], ["refused", "certified"], []])
 def test_a_report_cannot_list_a_verdict_that_no_certificate_earns(verdicts, tmp_path):
     gates = [{"label": honest("refused")["label"], "verdict": verdict} for verdict in verdicts]
-    verification = gateclock.verify(saved(tmp_path, honest("refused"), kind=REPORT, gates=gates))
+    verification = gateclock.verify(
+        saved(tmp_path, honest("refused"), kind=REPORT, gates=gates, verdict="pass")
+    )
     assert [claim.field for claim in verification.failures] == ["gates"]
 
 
