@@ -23,7 +23,7 @@ JOBS = {
     "classify": ("100 rows", "{given}/log.csv"),
     "sweep": ("2 cells, 1,000 steps", "p1 --set steps=1000 --vary beta=8,16"),
     "registry seal": ("1 cell", "{made}/registry --from {given}/plan.toml"),
-    "registry observe": ("1 cell, with modal", "{made}/registry --engine modal"),
+    "registry observe": ("1 cell, with reduced", "{made}/registry --engine reduced"),
     "registry judge": ("1 cell", "{made}/registry"),
     "replay": ("one case", "{case} reduced"),
     "fuzz": ("1 second of search", "reduced --seconds 1 --seed 0"),

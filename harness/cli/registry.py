@@ -24,7 +24,7 @@ def seal(
     prove: Annotated[bool, typer.Option(help="Also prove each cell's times.")] = True,
     as_json: JsonOption = False,
 ) -> None:
-    """Certify and predict every cell, and seal the predictions. Exit 1 if too few are genuine."""
+    """Certify and predict every cell, and seal the predictions. Exit 1 if the rule cannot be met."""
     from gateclock.gated.registry import sealing
 
     result = sealing.seal(folder, plan, prove=prove, progress=True)

@@ -1,4 +1,4 @@
-"""Every release must open the first registry format, and judge it as it was judged then."""
+"""Every release must open each registry format, and judge it as it was judged then."""
 
 from pathlib import Path
 
@@ -15,6 +15,11 @@ def test_a_finished_folder_of_version_1_is_judged(tmp_path):
     times = [(cell.predicted.t90, cell.prediction.proof.t90, cell.observed.t90) for cell in result.cells]
     assert times == [(1106, (1106, 1106), 1106), (904, (904, 904), 904)]
     assert "Two small tasks: success" in (tmp_path / "verdict.html").read_text()
+
+
+def test_observations_of_version_2_name_the_engines_modules(tmp_path):
+    result = gateclock.judge(SAMPLE.with_name("registry-2"), out=tmp_path)
+    assert (result.verdict, list(result.engine.modules)) == ("success", ["mine", "settings"])
 
 
 def test_a_plan_of_version_1_is_read():

@@ -73,6 +73,69 @@ def test_a_seal_that_cannot_be_written_leaves_no_half(tmp_path, plan, monkeypatc
     assert set(contents(tmp_path / "own")) <= {".lock"}
 
 
+@pytest.mark.parametrize("again", ["", "[rule]\ntolerance = 1\n[tasks.other]\ntask = 'scalar'"])
+def test_a_kill_between_the_two_writes_of_a_seal_blocks_nothing_and_loses_nothing(
+    tmp_path, plan, sealed, again
+):
+    (sealed / "seal.json").unlink()
+    left = (sealed / "predictions.json").read_bytes()
+    sealed.rename(tmp_path / "own")
+    assert seal_text(tmp_path, plan + again)
+    assert left in contents(tmp_path / "own").values()
+
+
+def test_predictions_that_are_not_half_a_seal_stay_in_place(tmp_path, plan, observed):
+    (observed / "seal.json").unlink()
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/predictions.json").write_text('{"mine": 1}')
+    (tmp_path / "plan.toml").write_text(plan)
+    for folder in observed, tmp_path / "own":
+        before = contents(folder)
+        with pytest.raises(gateclock.InputError, match="never overwrites"):
+            gateclock.seal(folder, tmp_path / "plan.toml")
+        assert before.items() <= contents(folder).items()
+
+
+def test_the_judge_replaces_only_this_registrys_own_verdict(cli, tmp_path, sealed, observed):
+    assert "holds another registry" in cli("registry", "judge", observed, "--out", sealed).refusal()
+    gateclock.observe(sealed, "reduced")  # the same seal, with other observations
+
+    assert gateclock.judge(observed, out="out")
+    before = contents(tmp_path / "out")
+    assert "verdict.json is not this registry's" in cli("registry", "judge", sealed, "--out", "out").refusal()
+    assert contents(tmp_path / "out") == before
+
+    # An edit changes the digests, and must not keep the earlier success in place.
+    path = observed / "observations.json"
+    path.write_text(path.read_text().replace('"autograd"', '"another"'))
+    assert cli("registry", "judge", observed, "--out", "out").code == 1
+    assert "Short: failure" in (tmp_path / "out/verdict.html").read_text()
+
+    (tmp_path / "out/verdict.json").unlink()
+    assert "verdict.html is not this registry's" in cli("registry", "judge", sealed, "--out", "out").refusal()
+
+
+@pytest.mark.parametrize("name", ["verdict.json", "verdict.html"])
+def test_the_judge_leaves_a_users_own_file(cli, observed, name):
+    (observed / name).write_text('{"mine": 1}')
+    before = contents(observed)
+    assert f"{name} is not this registry's" in cli("registry", "judge", observed).refusal()
+    assert contents(observed) == before
+
+
+def test_a_rule_that_no_observation_could_meet_fails_at_the_seal(cli, tmp_path, plan):
+    short = "[profiles.short]\nsteps = 300\n[rule]\ngenuine_per_profile = 0\n"
+    (tmp_path / "plan.toml").write_text(plan + short)
+    sealed = cli("registry", "seal", "own", "--from", "plan.toml")
+    assert sealed.code == 1 and "cannot succeed, whatever is observed" in sealed.out
+    assert "at best, T90 within 2" in sealed.out.splitlines()[-1]
+    assert "not within 300 steps" in " ".join(sealed.out.split()) and "never" not in sealed.out
+
+
+def test_the_predictor_may_not_observe_its_own_predictions(cli, sealed):
+    assert "made the predictions" in cli("registry", "observe", sealed, "--engine", "modal").refusal()
+
+
 def test_too_few_genuine_predictions_fail_the_claim_unobserved(cli, tmp_path, plan):
     (tmp_path / "plan.toml").write_text(plan.replace("max_width = 0.7", "max_width = 0.5"))
     sealed = cli("registry", "seal", "own", "--from", "plan.toml", "--no-prove")
@@ -98,7 +161,7 @@ def test_rank_failure_and_refusal_are_recorded_untrained_and_fail_the_claim(tmp_
     failed = {"scalar/dev": "gate", "small/dev": "gate"}
     failed |= {f"thin/{profile}": "rank" for profile in ("linear", "square", "dev")}
     sealed = seal_text(tmp_path, plan + extra)
-    assert (sealed.verdict, causes(sealed)) == ("success", failed)
+    assert (sealed.verdict, causes(sealed)) == ("failure", failed)
     assert "cannot succeed" in str(sealed)
 
     def engine(problem, steps):

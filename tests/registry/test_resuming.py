@@ -42,7 +42,7 @@ def stopped(sealed, in_process, monkeypatch):
     return sealed, orders
 
 
-def test_a_killed_command_excludes_others_and_then_resumes(cli, python, tmp_path, sealed, in_process):
+def test_a_killed_command_excludes_others_and_then_resumes(cli, python, tmp_path, sealed):
     (tmp_path / "hanging.py").write_text(HANGING_ENGINE)
     whole = shutil.copytree(sealed, tmp_path / "whole")
     assert cli("registry", "observe", whole, "--engine", "hanging.py:train").code == 0
@@ -100,3 +100,46 @@ def test_a_harmed_checkpoint_is_named_and_can_be_trained_again(cli, stopped, obs
     path.unlink()
     gateclock.observe(folder)
     assert (folder / "observations.json").read_bytes() == (observed / "observations.json").read_bytes()
+
+
+# It stops, as a killed one would, once the gate is near opening and for as long as the file `hold` exists.
+SPLIT_ENGINE = """
+import os
+from dataclasses import replace
+from gateclock.engines.gated.reduced import reduced
+import early
+
+def train(problem, steps):
+    import late
+    assert not (problem.start.z > -1 and os.path.exists("hold"))
+    return reduced(replace(problem, eta=problem.eta * early.SCALE * late.SCALE), steps)
+"""
+
+
+def test_an_engine_whose_imported_module_has_changed_may_not_finish_the_run(cli, tmp_path, sealed):
+    files = {"split.py": SPLIT_ENGINE, "early.py": "SCALE = 1\n", "late.py": "SCALE = 1\n", "hold": ""}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    command = "registry", "observe", sealed, "--engine", "split.py:train"
+    assert "raised AssertionError" in cli(*command).refusal()
+    (tmp_path / "hold").unlink()
+    stored = set(sealed.glob(".checkpoints/*"))
+
+    for module in "early", "late":
+        (tmp_path / f"{module}.py").write_text("SCALE = 1.0001\n")
+        assert f"since then the module {module} changed" in cli(*command).refusal()
+        assert set(sealed.glob(".checkpoints/*")) == stored
+        (tmp_path / f"{module}.py").write_text(files[f"{module}.py"])
+
+    assert cli(*command).code == 0
+    modules = gateclock.judge(sealed).engine.modules
+    assert modules == {
+        name[:-3]: hashlib.sha256(files[name].encode()).hexdigest() for name in list(files)[:3]
+    }
+    assert modules["late"] in (sealed / "verdict.html").read_text()
+
+
+def test_an_engine_that_ends_its_process_on_import_is_no_success(python, tmp_path, sealed):
+    (tmp_path / "leaving.py").write_text("import os\nos._exit(0)\n")
+    ended = python("-m", "gateclock", "registry", "observe", sealed, "--engine", "leaving.py:train")
+    assert "a worker process was lost" in ended.refusal()

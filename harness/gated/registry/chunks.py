@@ -6,7 +6,7 @@ from functools import wraps
 from typing import Any
 
 from gateclock.engines.adapter import Engine, batch_of
-from gateclock.gated.registry.fingerprints import array_hashes
+from gateclock.gated.registry.fingerprints import array_hashes, module_hashes
 from gateclock.gated.registry.records import Hashes
 from gateclock.gated.training import Trainer
 from gateclock.models.gated.problem import Problem, Trace
@@ -25,12 +25,13 @@ class Order:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Each cell's trace of the steps up to `reached`, and the hashes of the arrays that it was trained on."""
+    """Each cell's trace of the steps up to `reached`, and the hashes of the arrays and code behind it."""
 
     batch: int
     reached: int
     traces: dict[str, Trace]
     arrays: dict[str, Hashes]
+    modules: Hashes
 
 
 def train_chunk(order: Order) -> Chunk:
@@ -41,7 +42,8 @@ def train_chunk(order: Order) -> Chunk:
     ((reached, traces),) = trainer.chunks(problems, order.until, size, done=order.done)
     # Hashed after the engine has returned, so that one which rewrites its input is found out.
     arrays = dict(zip(order.problems, map(array_hashes, given), strict=True))
-    return Chunk(order.batch, reached, dict(zip(order.problems, traces, strict=True)), arrays)
+    by_cell = dict(zip(order.problems, traces, strict=True))
+    return Chunk(order.batch, reached, by_cell, arrays, module_hashes(order.engine))
 
 
 def _watched(engine: Engine, note: Callable[[Sequence[Problem]], None]) -> Engine:

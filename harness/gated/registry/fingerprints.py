@@ -1,9 +1,12 @@
-"""What the seal pins outside its folder: the source files, and the arrays of each task."""
+"""What a registry pins outside its folder: our source files, the engine's, and the arrays of each task."""
 
 from importlib import import_module
 from pathlib import Path
 
+from gateclock.engines.adapter import Engine
+from gateclock.engines.gated import BUILT_IN
 from gateclock.gated.registry.records import Hashes
+from gateclock.loading import user_modules
 from gateclock.models.gated.problem import Problem
 from gateclock.models.hashing import array_sha256, source_sha256
 
@@ -39,6 +42,11 @@ def source_hashes() -> Hashes:
         for pattern in patterns
         for path in sorted(Path(import_module(package).__path__[0]).glob(pattern))
     }
+
+
+def module_hashes(engine: Engine | str) -> Hashes:
+    """The user's modules that the engine may have drawn on so far, in this process."""
+    return {} if isinstance(engine, str) and engine in BUILT_IN else user_modules()
 
 
 def array_hashes(problem: Problem) -> Hashes:

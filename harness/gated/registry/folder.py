@@ -17,10 +17,14 @@ NAMES = SEAL, PREDICTIONS, OBSERVATIONS, VERDICT, PAGE, CHECKPOINTS
 
 @dataclass(frozen=True)
 class Stamped(Generic[RecordT]):
-    """A file that carries the hashes of its own parts. `digest` is the hash of those, as they are now."""
+    """A file that carries the hashes of its own parts. `digest` is the hash of those, as they are now.
+
+    `stated_digest` is the one that the file gives, which an edit of its parts leaves as it was.
+    """
 
     record: RecordT
     digest: str
+    stated_digest: str
     changed: list[str]
 
 
@@ -84,7 +88,9 @@ def _read_stamped(path: Path, record: type[RecordT]) -> Stamped[RecordT]:
     checked, hashes = validated(record, content, path), part_hashes(content)
     digest = json_sha256({name.encode(errors="replace").decode(): part for name, part in hashes.items()})
     changed = differing(stored, hashes) if isinstance(stored, dict) else ["sha256"]
-    return Stamped(checked, digest, changed or ([] if digest == stored_digest else ["digest"]))
+    return Stamped(
+        checked, digest, str(stored_digest), changed or ([] if digest == stored_digest else ["digest"])
+    )
 
 
 def _document(path: Path, record: type[RecordT]) -> dict[str, Any]:

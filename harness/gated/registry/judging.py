@@ -1,11 +1,13 @@
 """`registry judge`: the sealed rule, applied to the folder's files and to nothing else."""
 
+import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gateclock.files import write_json
+from gateclock.files import read_bytes, read_json, write_json
 from gateclock.gated.registry import folder as stored
-from gateclock.gated.registry.page import write_verdict_page
+from gateclock.gated.registry.page import digests_on_page, write_verdict_page
 from gateclock.gated.registry.records import Failure, Observations, Seal
 from gateclock.gated.registry.results import RegistryResult
 from gateclock.gated.registry.rules import before_observing, for_success, observed_cell
@@ -15,24 +17,50 @@ from gateclock.models.errors import InputError
 def judge(folder: str | Path, *, out: str | Path | None = None) -> RegistryResult:
     """Judge the registry in `folder`, and write verdict.json and verdict.html there, or to `out`.
 
-    Nothing is rebuilt, predicted or trained, so any later release gives the same verdict.
+    Nothing is rebuilt, predicted or trained, so any later release gives the same verdict. The two files
+    replace only an earlier verdict on this same registry.
+
+    Returns:
+        The verdict, with each requirement of the rule and each cell.
     """
     folder = Path(folder)
-    seal, result = _judged(folder)
+    seal, result, stated = _judged(folder)
     out = folder if out is None else Path(out)
+    at_home = os.path.realpath(out) == os.path.realpath(folder)
+    if not at_home and stored.present(out, stored.SEAL):
+        raise InputError(f"{out} holds another registry; choose another folder with --out")
+    for name in stored.VERDICT, stored.PAGE:
+        if stored.present(out, name):
+            judged = _digests_judged(out / name)
+            if not (judged and (at_home or judged <= {*stated, *result.digests.values()})):
+                remedy = "move it, or choose another folder with --out"
+                raise InputError(f"{out / name} is not this registry's verdict; {remedy}")
     write_verdict_page(out / stored.PAGE, result, seal)
     write_json(out / stored.VERDICT, result.to_json(), replace=True)
     return result
 
 
-def _judged(folder: Path) -> tuple[Seal, RegistryResult]:
+def _digests_judged(path: Path) -> set[str]:
+    """The digests of the registry that this file is a verdict on. A file of any other kind has none."""
+    if path.name == stored.PAGE:
+        return digests_on_page(read_bytes(path).decode(errors="replace"))
+    with suppress(InputError):
+        digests = read_json(path, {"registry-result": 1}).get("digests")
+        if isinstance(digests, dict):
+            return set(map(str, digests.values()))
+    return set()
+
+
+def _judged(folder: Path) -> tuple[Seal, RegistryResult, list[str]]:
+    """The seal, the verdict, and the digests that the files state."""
     stamp = stored.read_seal(folder)
-    seal, digests = stamp.record, {"seal": stamp.digest}
+    seal, digests, stated = stamp.record, {"seal": stamp.digest}, [stamp.stated_digest]
     changes = {stored.SEAL: stamp.changed, stored.PREDICTIONS: stored.changed_predictions(folder, seal)}
     observations: Observations | None = None
     if stored.present(folder, stored.OBSERVATIONS):
         seen = stored.read_observations(folder)
         observations, digests["observations"] = seen.record, seen.digest
+        stated.append(seen.stated_digest)
         foreign = observations.seal != stamp.digest and not stamp.changed
         changes[stored.OBSERVATIONS] = seen.changed + ["the seal that it names"] * foreign
     changed = [f"{part} in {file}" for file, parts in changes.items() for part in parts]
@@ -54,7 +82,7 @@ def _judged(folder: Path) -> tuple[Seal, RegistryResult]:
         requirements += for_success(cells, seal.rule)
     elif not changed and all(requirement.holds for requirement in requirements):
         raise InputError(f"{folder} is not observed yet; run or resume: gateclock registry observe DIR")
-    return seal, RegistryResult(
+    result = RegistryResult(
         stage="judge",
         name=seal.name,
         cells=cells,
@@ -63,3 +91,4 @@ def _judged(folder: Path) -> tuple[Seal, RegistryResult]:
         changed=changed,
         engine=observations.engine if observations else None,
     )
+    return seal, result, stated

@@ -2,18 +2,21 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 from gateclock import terminal
 from gateclock.engines.adapter import Engine, batch_of
+from gateclock.engines.gated import BUILT_IN
+from gateclock.engines.gated.modal import modal
 from gateclock.files import locked
 from gateclock.gated.registry import folder as stored
 from gateclock.gated.registry.batches import Batch
 from gateclock.gated.registry.checkpoints import Checkpoints, discard_checkpoints
 from gateclock.gated.registry.chunks import Order, train_chunk
-from gateclock.gated.registry.fingerprints import array_hashes, source_hashes
-from gateclock.gated.registry.records import Observation, Observations, Observer, Seal
+from gateclock.gated.registry.fingerprints import array_hashes, module_hashes, source_hashes
+from gateclock.gated.registry.records import Hashes, Observation, Observations, Observer, Seal
 from gateclock.gated.registry.results import RegistryResult
 from gateclock.gated.registry.rules import Requirement, observed_cell
 from gateclock.gated.run_files import load_run, load_task
@@ -25,7 +28,7 @@ from gateclock.models.gated.endpoint import Thresholds
 from gateclock.models.gated.runs import Run
 from gateclock.models.gated.tasks import Task
 from gateclock.models.trees import from_plain
-from gateclock.pool import completed
+from gateclock.pool import apart, completed
 
 
 def observe(
@@ -51,19 +54,23 @@ def observe(
         runs = {name: _run(cell.run, folder) for name, cell in seal.cells.items() if not cell.failure}
         tasks, thresholds = _sealed_tasks(seal, runs), from_plain(Thresholds, seal.thresholds, "thresholds")
 
-        trainer = Trainer(engine)
-        for name, run in runs.items():
-            trainer.require_claims(run.problem(tasks[seal.cells[name].task]))
-        begun = Observations(seal=stamp.digest, engine=_observer(trainer), cells={})
-        checkpoints = Checkpoints(folder, begun)
-        batches = _batches(seal, runs, tasks, together=batch_of(trainer.engine) is not None)
+        meet = partial(_meet, engine, [(run, tasks[seal.cells[name].task]) for name, run in runs.items()])
+        # Importing a user's file runs it, and it may exit, or start processes that would keep ours alive.
+        observer, modules, together = (
+            apart(meet) if isinstance(engine, str) and engine not in BUILT_IN else meet()
+        )
+        checkpoints = Checkpoints(folder, Observations(seal=stamp.digest, engine=observer, cells={}), modules)
+        batches = _batches(seal, runs, tasks, together=together)
         _train(batches, engine, checkpoints, progress)
 
         seen: dict[str, Observation] = {}
         for batch in batches:
             arrays = seal.tasks[seal.cells[next(iter(batch.runs))].task].arrays
             seen |= batch.observations(checkpoints, arrays, thresholds)
-        observations = begun.model_copy(update={"cells": {name: seen[name] for name in runs}})
+        observer = observer.model_copy(update={"modules": checkpoints.modules})
+        observations = Observations(
+            seal=stamp.digest, engine=observer, cells={name: seen[name] for name in runs}
+        )
         digest = stored.write_stamped(folder / stored.OBSERVATIONS, observations)
         discard_checkpoints(folder)
 
@@ -75,7 +82,7 @@ def observe(
         cells=cells,
         requirements=[Requirement("observed with no recorded failure", len(cells), sound, len(cells))],
         digests={"seal": stamp.digest, "observations": digest},
-        engine=begun.engine,
+        engine=observer,
     )
 
 
@@ -100,13 +107,20 @@ def _sealed_tasks(seal: Seal, runs: dict[str, Run]) -> dict[str, Task]:
     return tasks
 
 
-def _observer(trainer: Trainer) -> Observer:
-    return Observer(
+def _meet(engine: Engine | str, cells: Sequence[tuple[Run, Task]]) -> tuple[Observer, Hashes, bool]:
+    """Load an engine that can observe these cells. Returns its record, its modules and whether it batches."""
+    trainer = Trainer(engine)
+    if trainer.engine is modal:
+        raise InputError("the modal engine made the predictions, so it cannot test them; name another engine")
+    for run, task in cells:
+        trainer.require_claims(run.problem(task))
+    observer = Observer(
         name=trainer.name.encode(errors="replace").decode(),
         source_sha256=source_hash(trainer.engine),
         precision=trainer.claims.precision,
         libraries={name: version(name) for name in ("numpy", "numba", "torch")},
     )
+    return observer, module_hashes(engine), batch_of(trainer.engine) is not None
 
 
 def _batches(seal: Seal, runs: dict[str, Run], tasks: dict[str, Task], *, together: bool) -> list[Batch]:

@@ -1,5 +1,6 @@
 """The judge's page: the grid of cells, the rule, every time, and the curves."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +29,11 @@ def write_verdict_page(path: Path, result: RegistryResult, seal: Seal) -> None:
     write_page(
         path, "registry.html", result=result, seal=seal, rows=rows, figures=figures, colours=RISK_COLOURS
     )
+
+
+def digests_on_page(html: str) -> set[str]:
+    """The digests that a page of `write_verdict_page` lists, which say whose verdict it is."""
+    return set(re.findall(r" digest</th><td><code>(\w+)</code>", html))
 
 
 def _figure(cells: Sequence[Cell]) -> "Figure":

@@ -128,11 +128,12 @@ class Observer(Record):
     source_sha256: str | None
     precision: str
     libraries: dict[str, str]
+    modules: Hashes | None = None  # the user's own, by name; version 1 did not record them
 
 
 class Observations(Record):
     kind: Literal["registry-observations"] = "registry-observations"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     seal: str  # the seal's digest
     engine: Observer
     cells: dict[str, Observation]

@@ -12,7 +12,10 @@ Stage = Literal["seal", "observe", "judge"]
 
 @dataclass(frozen=True, kw_only=True)
 class RegistryResult(Judged):
-    """`digests` identifies the stored files; `changed` names their parts that differ from their hashes."""
+    """`digests` identifies the stored files; `changed` names their parts that differ from their hashes.
+
+    `observable` says that the predictions meet the rule for observing, whether or not the claim can succeed.
+    """
 
     stage: Stage
     name: str
@@ -21,6 +24,7 @@ class RegistryResult(Judged):
     digests: dict[str, str]
     changed: list[str] = field(default_factory=list)
     engine: Observer | None = None
+    observable: bool = False
 
     @property
     def verdict(self) -> Literal["success", "failure"]:
@@ -43,11 +47,12 @@ class RegistryResult(Judged):
             )
         if self.verdict == "failure":
             unmet = "; ".join(each.name for each in self.requirements if not each.holds)
+            if self.observable:
+                return f"Sealed, but the claim cannot succeed, whatever is observed. Not met: {unmet}."
             unseen = "" if self.engine else " Nothing may be observed."
             return f"Not met: {unmet}.{unseen}"
         if self.stage == "seal":
-            doomed = " A cell has failed already, so the claim cannot succeed." if self.failed_cells else ""
-            return f"Sealed. Publish the digest, then observe.{doomed}"
+            return "Sealed. Publish the digest, then observe."
         return "Every requirement of the sealed rule is met."
 
     def to_json(self) -> dict[str, Any]:
@@ -60,7 +65,7 @@ class RegistryResult(Judged):
             "headline": self.headline,
             "digests": self.digests,
             "changed": self.changed,
-            "engine": self.engine and self.engine.model_dump(),
+            "engine": self.engine and self.engine.model_dump(exclude_defaults=True),
             "requirements": [vars(each) | {"holds": each.holds} for each in self.requirements],
             "cells": [_cell_json(cell) for cell in self.cells],
         }
@@ -88,14 +93,13 @@ class RegistryResult(Judged):
 
 
 def _cell_row(cell: Cell) -> dict[str, object]:
-    proof = cell.prediction and cell.prediction.proof
     return {
         "cell": cell.name,
         "gate": cell.prediction and cell.prediction.gate_verdict,
         "predicted": cell.predicted and cell.predicted.category,
         "observed": cell.observed and cell.observed.category,
         "T90 predicted": _t90(cell.predicted),
-        "T90 proved": proof and proof.describe("t90"),
+        "T90 proved": cell.proved("t90"),
         "T90 observed": _t90(cell.observed),
         "gap": cell.t90_gap,
         "failure": cell.failure and cell.failure.cause,

@@ -1,8 +1,9 @@
 """The paper's two rules: what must be predicted before anything is observed, and what counts as success."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from gateclock.certificates.gated.clock.records import Time
 from gateclock.gated.registry.folder import differing
 from gateclock.gated.registry.records import Failure, Observation, Outcome, Prediction, Rule, Seal
 
@@ -41,6 +42,13 @@ class Cell:
         )
         return None if predicted is None or observed is None else observed - predicted
 
+    def proved(self, time: Time) -> str | None:
+        """What the proof says of one time, which is nothing about the steps after the horizon."""
+        proof = self.prediction.proof if self.prediction else None
+        if proof is None:
+            return None
+        return f"not within {proof.steps:,} steps" if time in proof.absent else proof.describe(time)
+
     def on_time(self, rule: Rule) -> bool:
         return self.t90_gap is not None and abs(self.t90_gap) <= rule.tolerance
 
@@ -72,6 +80,12 @@ def for_success(cells: Sequence[Cell], rule: Rule) -> list[Requirement]:
         Requirement("category as predicted", len(cells), agreeing, len(cells)),
         *_spread(f"T90 within {rule.tolerance}", cells, lambda cell: cell.on_time(rule), *counts),
     ]
+
+
+def out_of_reach(cells: Sequence[Cell], rule: Rule) -> list[Requirement]:
+    """The requirements for success that would fail even if every cell were observed exactly as predicted."""
+    best = for_success([replace(cell, observed=cell.predicted) for cell in cells], rule)
+    return [replace(each, name=f"at best, {each.name}") for each in best if not each.holds]
 
 
 def observed_cell(seal: Seal, name: str, seen: Observation | None) -> Cell:

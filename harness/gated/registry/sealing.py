@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from gateclock import terminal
-from gateclock.files import locked, write_json
+from gateclock.files import locked, read_json, write_json
 from gateclock.gated.registry import folder as stored
 from gateclock.gated.registry.fingerprints import array_hashes, source_hashes
 from gateclock.gated.registry.outcomes import outcome_of
 from gateclock.gated.registry.plans import PAPER_PLAN, Plan, read_plan
 from gateclock.gated.registry.records import Failure, Prediction, Predictions, Seal, SealedCell, SealedTask
 from gateclock.gated.registry.results import RegistryResult
-from gateclock.gated.registry.rules import Cell, before_observing
+from gateclock.gated.registry.rules import Cell, before_observing, out_of_reach
 from gateclock.gated.run_files import load_task
 from gateclock.gated.run_keys import is_archive
 from gateclock.models.errors import InputError
@@ -26,7 +26,7 @@ from gateclock.models.gated.families import FAMILIES, RankFailure, family
 from gateclock.models.gated.problem import Problem
 from gateclock.models.gated.runs import Run
 from gateclock.models.gated.tasks import Task
-from gateclock.models.hashing import json_sha256
+from gateclock.models.hashing import json_sha256, source_sha256
 from gateclock.pool import completed
 
 # A kill loses at most one chunk: a quarter of a short run, or some seconds of a long one.
@@ -38,7 +38,8 @@ def seal(
 ) -> RegistryResult:
     """Seal the paper's registry, or the one in the TOML file `plan`, into `folder`.
 
-    The seal is stored whatever it predicts. Its verdict says whether the cells may be observed.
+    The seal is stored whatever it predicts. Its verdict is a success if the cells may be observed, and
+    some observation of them could meet the rule.
     """
     folder, planned = Path(folder), read_plan(PAPER_PLAN if plan is None else Path(plan))
     sources = source_hashes()
@@ -73,19 +74,32 @@ def seal(
         try:
             digest = stored.write_stamped(folder / stored.SEAL, manifest)
         except BaseException:
-            (folder / stored.PREDICTIONS).unlink()  # half a seal would block the next attempt
+            (folder / stored.PREDICTIONS).unlink()
             raise
     return RegistryResult(
-        stage="seal", name=planned.name, cells=cells, requirements=requirements, digests={"seal": digest}
+        stage="seal",
+        name=planned.name,
+        cells=cells,
+        requirements=requirements + (out_of_reach(cells, planned.rule) if manifest.authorised else []),
+        digests={"seal": digest},
+        observable=manifest.authorised,
     )
 
 
 def _require_unused(folder: Path) -> None:
-    for name in stored.NAMES:
-        if stored.present(folder, name):
-            raise InputError(
-                f"{folder / name} exists already, and sealing never overwrites; name another DIR"
-            )
+    taken = [folder / name for name in stored.NAMES if stored.present(folder, name)]
+    if taken == [folder / stored.PREDICTIONS] and _holds_predictions(taken[0]):
+        # A kill between the two writes leaves these alone. So does moving a seal away, so they are kept.
+        taken[0].rename(folder / f"unsealed-predictions-{source_sha256(taken[0])[:12]}.json")
+    elif taken:
+        raise InputError(f"{taken[0]} exists already, and sealing never overwrites; name another DIR")
+
+
+def _holds_predictions(path: Path) -> bool:
+    try:
+        return bool(read_json(path, {"registry-predictions": 1}))
+    except InputError:
+        return False
 
 
 def _task(run: Run) -> tuple[Task, SealedTask]:
