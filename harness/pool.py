@@ -151,7 +151,8 @@ def _prepare_worker(parent: int, exit_seconds: int) -> None:
 
 def _kill_children() -> None:
     for child in multiprocessing.active_children():
-        child.kill()
+        if child.pid:
+            os.kill(child.pid, signal.SIGKILL)  # loky's processes, the default here, have no kill method
 
 
 def _end_descendants_with_worker() -> None:

@@ -124,7 +124,7 @@ pool._EXIT_SECONDS = 1
 FORK = multiprocessing.get_context("fork")
 
 def executor():
-    kept = concurrent.futures.ProcessPoolExecutor(1, FORK)
+    kept = concurrent.futures.ProcessPoolExecutor(1)
     kept.submit(int).result()
     atexit.register(id, kept)
 def process():
