@@ -5,7 +5,7 @@ from pathlib import Path
 from textwrap import fill
 from typing import Any
 
-from gateclock.files import write_json, write_text
+from gateclock.files import locked, write_json, write_text
 from gateclock.models import limits
 from gateclock.models.arrays import whole_number
 from gateclock.models.quasiregular.experiments import EPOCHS, Draw
@@ -148,14 +148,9 @@ def reproduce(
     folder, first = Path(out), whole_number("seed", seed, least=0)
     limits.within("the number of seeds", whole_number("seeds", seeds, least=1), MAX_SEEDS)
     chosen = range(first, first + int(seeds))
-    curves, trained = curves_of(
-        paper.conditions(draw),
-        chosen,
-        EPOCHS,
-        folder / "quasiregular-runs",
-        scheduler=scheduler,
-        progress=progress,
-    )
+    conditions, kept = paper.conditions(draw), folder / "quasiregular-runs"
+    with locked(folder):
+        curves, trained = curves_of(conditions, chosen, EPOCHS, kept, scheduler=scheduler, progress=progress)
     # A seed has the same inputs and weights in both, so the difference is paired.
     for name, control in CONTROLS.items():
         curves[EXCESSES[name]] = {"offset": curves[name]["offset"] - curves[control]["offset"]}

@@ -15,6 +15,7 @@ from gateclock.models.errors import InputError
 from gateclock.models.quasiregular.experiments import Experiment
 from gateclock.models.quasiregular.problem import CURVES
 from gateclock.models.trees import to_plain
+from gateclock.store import Store
 from gateclock.terminal import progress as progress_bar
 
 # For each condition and each of CURVES, an array (seeds, epochs + 1).
@@ -96,34 +97,28 @@ def curves_of(
         for key in CURVES:
             found[name][key][row] = getattr(record, key)
 
-    missing = []
+    store, missing = Store(folder, "use another --out"), []
     for row, seed in enumerate(seeds):
         for name, experiment in experiments.items():
             job = Job(experiment, seed, epochs)
-            path = folder / job.file_name(name)
-            if path.exists():
-                keep(name, row, _stored(path, job))
+            if record := _stored(store, job.file_name(name), job):
+                keep(name, row, record)
             else:
-                missing.append((job, path, name, row))
+                missing.append((job, name, row))
     if missing:
         with progress_bar(f"training {len(missing)} runs", len(missing), shown=progress) as advance:
             for index, record in pool.completed(train, [job for job, *_ in missing], scheduler=scheduler):
-                _, path, name, row = missing[index]
-                if not path.exists():  # another command on this folder may have got there first
-                    write_text(path, record.model_dump_json() + "\n", replace=False)
+                job, name, row = missing[index]
+                write_text(folder / job.file_name(name), record.model_dump_json() + "\n", replace=False)
                 keep(name, row, record)
                 advance(1)
     return found, len(missing)
 
 
-def _stored(path: Path, job: Job) -> RunRecord:
-    record = read_run(path)
-    for key, wanted in job.settings.items():
-        if record.settings.get(key) != wanted:
-            raise InputError(
-                f"{path} has {key} = {record.settings.get(key)!r}, not {wanted!r}; use another --out"
-            )
-    for key in CURVES:
-        if len(getattr(record, key)) != job.epochs + 1:
-            raise InputError(f"{path} has {len(getattr(record, key))} values of {key}, not {job.epochs + 1}")
+def _stored(store: Store, name: str, job: Job) -> RunRecord | None:
+    if record := store.read(name, read_run):
+        store.require_same(name, record.settings, job.settings)
+        for key in CURVES:
+            if (length := len(getattr(record, key))) != job.epochs + 1:
+                raise InputError(f"{store.folder / name} has {length} values of {key}, not {job.epochs + 1}")
     return record

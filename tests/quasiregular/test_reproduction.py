@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from gateclock import InputError
+from gateclock.files import locked
 from gateclock.models.quasiregular.problem import CURVES
 from gateclock.quasiregular import Experiment, depth, paper, reproducing, runs
 
@@ -193,3 +194,9 @@ def test_claims_follow_the_curves():
     assert all(claim.holds for claim in claims_of(as_reported, errors_from(1.6, 1.9)))
     flat = claims_of(lambda name: np.repeat([0.4, 0.1, 0.1], 100), np.ones((1, 300)))
     assert not any(claim.holds for claim in flat)
+
+
+def test_two_commands_do_not_train_into_one_folder(cli, tmp_path, monkeypatch):
+    monkeypatch.delattr(reproducing, "curves_of")
+    with locked(tmp_path / "reports"):
+        assert "another gateclock command" in cli("reproduce", "quasiregular").refusal()

@@ -74,7 +74,7 @@ def test_autograd_resumes_to_the_same_bits_and_repeats_only_the_lost_chunk(stopp
 
 def test_another_engine_may_not_finish_the_run(cli, stopped):
     refusal = cli("registry", "observe", stopped[0], "--engine", "reduced").refusal()
-    assert "begun with engine 'autograd'" in refusal and "engine.name" in refusal
+    assert "has engine name = 'autograd', not 'reduced'" in refusal
 
 
 def test_the_file_behind_a_partial_is_what_is_hashed(tmp_path, sealed, in_process):
@@ -127,7 +127,7 @@ def test_an_engine_whose_imported_module_has_changed_may_not_finish_the_run(cli,
 
     for module in "early", "late":
         (tmp_path / f"{module}.py").write_text("SCALE = 1.0001\n")
-        assert f"since then the module {module} changed" in cli(*command).refusal()
+        assert f"predates a change to the module {module};" in cli(*command).refusal()
         assert set(sealed.glob(".checkpoints/*")) == stored
         (tmp_path / f"{module}.py").write_text(files[f"{module}.py"])
 

@@ -59,8 +59,8 @@ def test_the_command_writes_the_table_and_the_picture(cli):
 
     before = files("sweep")
     assert "6 were done already" in cli("sweep", *SMALL).out
-    assert "another run" in cli("sweep", *SMALL, "--set", "eta=0.05").refusal()
-    assert "another grid" in cli("sweep", *SMALL, "--vary", "mu=1,2").refusal()
+    assert "has run eta = 0.1, not 0.05" in cli("sweep", *SMALL, "--set", "eta=0.05").refusal()
+    assert "a change to vary" in cli("sweep", *SMALL, "--vary", "mu=1,2").refusal()
     with locked(Path("sweep")):
         assert "another gateclock command" in cli("sweep", *SMALL).refusal()
     assert files("sweep") == before
@@ -134,7 +134,7 @@ def test_an_archive_stays_text_and_may_not_change(cli):
     assert cli(*arguments).code == 0
     assert Path("sweep/cells.csv").read_text().splitlines()[1].startswith("./=a.npz,")
     np.savez("=a.npz", phi_train=np.eye(2), phi_heldout=np.eye(2), theta=np.zeros(2))
-    assert "another .npz" in cli(*arguments).refusal()
+    assert "a change to archives ./=a.npz" in cli(*arguments).refusal()
 
 
 @pytest.mark.parametrize(
