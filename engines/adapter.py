@@ -1,6 +1,6 @@
 """The adapter: an engine is a function `(problem, steps) -> trace`, and may say what it covers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_args
 
@@ -10,6 +10,7 @@ Precision = Literal["float64", "float32"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 Engine = Callable[[Any, int], Any]
 Batch = Callable[[Sequence[Any], int], Sequence[Any]]
+Condition = Callable[[Any, int], bool]
 EngineT = TypeVar("EngineT", bound=Engine)
 
 
@@ -32,21 +33,30 @@ def declare(
     precision: Precision = "float64",
     supports: Iterable[str] = (),
     excludes: Iterable[str] = (),
+    only: Mapping[str, Condition] | None = None,
     deterministic: bool = False,
     batch: Batch | None = None,
 ) -> Callable[[EngineT], EngineT]:
     """Decorate an engine that covers more, or less, than a plain function claims. Claims get tested.
 
-    `supports` opts in to a model's optional features ("decay-only", "frozen"), and `excludes` opts out
-    of standard ones ("out-of-span"). `deterministic` promises that one training problem always gives
-    the same bits. `batch(problems, steps)` returns a trace for each of several problems of one shape.
+    Args:
+        precision: The format that it computes in. The bounds scale to it.
+        supports: The model's optional features that it opts in to, such as "decay-only" and "frozen".
+        excludes: The model's standard features that it opts out of, such as "out-of-span".
+        only: Conditions `(problem, steps) -> bool` that a call must meet, each under the words that the
+            report gives for it. The engine is not sent other calls.
+        deterministic: Whether one training problem always gives the same bits.
+        batch: A function `(problems, steps)` that returns a result for each of several problems of one shape.
+
+    Returns:
+        The decorator, which returns the engine itself.
     """
     if precision not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)
     claims = Claims(precision, _names(supports), _names(excludes), deterministic)
 
     def attach(engine: EngineT) -> EngineT:
-        vars(engine).update(gateclock_claims=claims, gateclock_batch=batch)
+        vars(engine).update(gateclock_claims=claims, gateclock_batch=batch, gateclock_only=dict(only or {}))
         return engine
 
     return attach
@@ -58,6 +68,10 @@ def claims_of(engine: Engine) -> Claims:
 
 def batch_of(engine: Engine) -> Batch | None:
     return getattr(engine, "gateclock_batch", None)
+
+
+def conditions_of(engine: Engine) -> Mapping[str, Condition]:
+    return getattr(engine, "gateclock_only", {})
 
 
 def _names(names: Iterable[str]) -> frozenset[str]:

@@ -3,13 +3,17 @@
 The work is in `checking.under_pytest`, which is imported once a gateclock test is met.
 """
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Generator
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 STEP_ARGUMENTS = ("gateclock_gate", "gateclock_property", "gateclock_step")
 _NAME = "gateclock-session"
+# In the report folder: the test file that each report came from, by the folder of that report.
+_INDEX = ".suites.json"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -25,6 +29,25 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default="reports",
         help="where the report goes (default: reports)",
     )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
+    try:
+        yield
+    except Exception:
+        _withdraw(early_config, None)
+        raise
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    if not report.passed:
+        _withdraw(collector.config, collector.path)
+    return report
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -52,9 +75,27 @@ class _Controller:
             _session(self._config).pytest_runtest_logreport(report)
 
 
+def _folder(config: pytest.Config) -> Path:
+    return config.invocation_params.dir / str(config.known_args_namespace.gateclock_report)
+
+
+def _withdraw(config: pytest.Config, place: Path | None) -> None:
+    """The tests in `place`, or all of them, were not collected, so no pass that they earned may stand."""
+    folder = _folder(config)
+    asked = (
+        config.known_args_namespace.markexpr == "equivalence" or config.known_args_namespace.gateclock_engine
+    )
+    index = json.loads((folder / _INDEX).read_bytes()) if (folder / _INDEX).is_file() else {}
+    stale = [Path(one) for one, file in index.items() if place is None or Path(file).is_relative_to(place)]
+    for one in [*stale, *([folder] if asked and not index and folder.is_dir() else [])]:
+        from gateclock.report.folders import withdraw_pass
+
+        withdraw_pass(one, "a later pytest run could not collect its tests")
+
+
 def _session(config: pytest.Config) -> Any:
     if not config.pluginmanager.has_plugin(_NAME):
         from gateclock.checking.under_pytest import Session
 
-        config.pluginmanager.register(Session(config), _NAME)
+        config.pluginmanager.register(Session(config, _folder(config), _folder(config) / _INDEX), _NAME)
     return config.pluginmanager.get_plugin(_NAME)

@@ -1,40 +1,123 @@
 """Problems and results of any model, seen as trees: dataclasses, dicts and sequences over arrays."""
 
+import copy
 import dataclasses
+import hashlib
 import types
 import typing
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gateclock.models.arrays import as_array
 from gateclock.models.errors import InputError
+from gateclock.models.tensors import (
+    Storages,
+    as_integers,
+    is_jax_array,
+    is_tensor,
+    same_array_bits,
+    same_tensor_bits,
+    split_array,
+)
+
+TreeT = TypeVar("TreeT")
+
+
+def branches_of(tree: Any) -> dict[Any, Any] | None:
+    """The children of `tree`, by field name, key or position; or None if it is a leaf."""
+    if isinstance(tree, np.ndarray | float | int | str):  # most nodes, and much the quickest test
+        return None
+    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+        return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
+    if isinstance(tree, Mapping):
+        return dict(tree)
+    if isinstance(tree, list | tuple):
+        return dict(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
+    return None
 
 
 def leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each array, number, text or None in the tree, with a path such as `start.q`."""
-    branches = _branches(tree)
+    """Each tensor, array, number, text or None in `tree`, with its path below `path`, such as `start.q`."""
+    branches = branches_of(tree)
     if branches is None:
         yield path, tree
     for name, branch in (branches or {}).items():
-        yield from leaves(branch, f"{path}.{name}" if path else str(name))
+        yield from leaves(branch, _joined(path, name))
 
 
-def first_difference(one: Any, other: Any) -> str | None:
-    """The path of the first leaf whose bits differ, or None if there is none."""
-    ours, theirs = dict(leaves(one)), dict(leaves(other))
-    return next((path for path in ours | theirs if _bits(ours.get(path)) != _bits(theirs.get(path))), None)
+def first_difference(one: Any, other: Any, path: str = "") -> str | None:
+    """The path below `path` of the first place where the trees `one` and `other` differ, or None.
+
+    Leaves differ if their dtypes, shapes or bits do, so NaN equals itself and -0.0 is not 0.0.
+    Layouts are not compared. The path of the root is empty, so test the result with `is None`.
+    """
+    ours, theirs = branches_of(one), branches_of(other)
+    if ours is None or theirs is None:
+        return None if ours is theirs and _same_bits(one, other) else path
+    for name in ours | theirs:
+        if name not in ours or name not in theirs:
+            return _joined(path, name)
+        if (found := first_difference(ours[name], theirs[name], _joined(path, name))) is not None:
+            return found
+    return None
+
+
+def copied(tree: TreeT) -> TreeT:
+    """A copy of `tree` that shares no memory with it.
+
+    Arrays keep their dtype and strides. Tensors also keep their storage offset, device, `requires_grad` and
+    `grad`, and those that share memory in `tree` share it in the copy. No copy is part of an autograd graph.
+    """
+    storages = Storages()
+    made: dict[int, Any] = {}
+
+    def copy_tensor(tensor: Any) -> Any:
+        layout, memory, grad = storages.split(tensor)
+        if id(memory) not in made:
+            made[id(memory)] = memory.clone()
+        return layout.over(made[id(memory)], None if grad is None else copy_tensor(grad))
+
+    for _, leaf in leaves(tree):
+        if is_tensor(leaf) and id(leaf) not in made:
+            made[id(leaf)] = copy_tensor(leaf)
+        elif is_strided_array(leaf):
+            layout, memory = split_array(leaf)
+            made[id(leaf)] = layout.over(memory)
+    # deepcopy takes from its memo whatever has been copied already, and rebuilds every kind of container.
+    return copy.deepcopy(tree, made)
+
+
+def is_strided_array(leaf: object) -> bool:
+    """Whether `leaf` is a NumPy array whose layout an ordinary copy would lose."""
+    return type(leaf) is np.ndarray and not (leaf.flags.c_contiguous or leaf.dtype.hasobject)
 
 
 def shapes(tree: Any) -> dict[str, tuple[int, ...]]:
-    return {path: leaf.shape for path, leaf in leaves(tree) if isinstance(leaf, np.ndarray)}
+    """The shape of each array and tensor in `tree`, by its path."""
+    return {
+        path: tuple(leaf.shape)
+        for path, leaf in leaves(tree)
+        if isinstance(leaf, np.ndarray) or is_tensor(leaf) or is_jax_array(leaf)
+    }
+
+
+def hash_into(digest: "hashlib._Hash", tree: Any) -> None:
+    """Add the bits of each leaf of `tree` to `digest`."""
+    for _, leaf in leaves(tree):
+        if is_tensor(leaf):
+            digest.update(as_integers(leaf).cpu().contiguous().numpy().reshape(-1).data)
+        elif isinstance(leaf, np.ndarray) or is_jax_array(leaf):
+            digest.update(np.asarray(leaf).tobytes())
+        else:
+            digest.update(repr(leaf).encode())
 
 
 def read_any(result: Any, problem: object, steps: int, name: str = "the result") -> Any:
     """A copy of any result, with its arrays and numbers as float64 NumPy."""
-    branches = _branches(result)
+    branches = branches_of(result)
     if branches is None:
         return as_array(name, result, (None,) * np.ndim(result))[()]
     copies = {key: read_any(branch, problem, steps, str(key)) for key, branch in branches.items()}
@@ -45,7 +128,7 @@ def read_any(result: Any, problem: object, steps: int, name: str = "the result")
 
 def to_plain(tree: Any) -> Any:
     """The tree as JSON values. Python prints a float so that it reads back to the same bits."""
-    branches = _branches(tree)
+    branches = branches_of(tree)
     if branches is None:
         return tree.tolist() if isinstance(tree, np.ndarray | np.generic) else tree
     plain = {name: to_plain(branch) for name, branch in branches.items()}
@@ -73,20 +156,13 @@ def from_plain(kind: Any, plain: Any, name: str) -> Any:
     return plain
 
 
-def _branches(tree: Any) -> dict[Any, Any] | None:
-    if isinstance(tree, np.ndarray | float):  # most nodes, and much the quickest test
-        return None
-    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
-        return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
-    if isinstance(tree, Mapping):
-        return dict(tree)
-    if isinstance(tree, list | tuple):
-        return dict(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
-    return None
+def _joined(path: str, name: object) -> str:
+    return f"{path}.{name}" if path else str(name)
 
 
-def _bits(leaf: Any) -> object:
-    if isinstance(leaf, np.ndarray | np.generic | float):
-        array = np.asarray(leaf)
-        return array.dtype.str, array.shape, array.tobytes()
-    return repr(leaf)
+def _same_bits(one: Any, other: Any) -> bool:
+    if all(isinstance(leaf, np.ndarray | np.generic | float) or is_jax_array(leaf) for leaf in (one, other)):
+        return same_array_bits(np.asarray(one), np.asarray(other))
+    if is_tensor(one) and is_tensor(other):
+        return same_tensor_bits(one, other)
+    return type(one) is type(other) and repr(one) == repr(other)

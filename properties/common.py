@@ -6,6 +6,7 @@ import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from gateclock.models.trees import shapes
+from gateclock.properties.findings import FailureKind
 from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Trial
 
@@ -44,5 +45,8 @@ def _untouched(trial: Trial, case: Case) -> None:
     # The call of no steps leaves other values in any buffer that the engine reuses.
     first, _, again = (trial.run(case.problem, steps) for steps in (case.steps, 0, case.steps))
     trial.require(
-        shapes(first) == shapes(again), "malformed result", "two like calls differ in shape", step=case.steps
+        shapes(first) == shapes(again),
+        FailureKind.MALFORMED,
+        "two like calls differ in shape",
+        step=case.steps,
     )

@@ -11,6 +11,7 @@ from gateclock.engines.adapter import Engine
 from gateclock.models.trees import read_any
 
 if TYPE_CHECKING:
+    from gateclock.properties.findings import Cause
     from gateclock.properties.gating import Gate
     from gateclock.properties.trial import Trial
 
@@ -53,15 +54,17 @@ class Model:
     """All that checking, fuzzing, isolation, shrinking and reporting know of a model."""
 
     name: str
-    # A dataclass of numbers, text, arrays and other such dataclasses, so that a case is plain data.
+    # A dataclass over any nest of numbers, text, arrays and tensors, so that a case is plain data.
     problem_type: type
+    # The dataclasses, named tuples and enums that a problem may hold and its annotations do not name.
+    classes: Sequence[type] = ()
     properties: Sequence[Property]
     # Functions, or names in `engines`. An engine is compared with the first that is not itself.
     references: Sequence[Engine | str]
     # Built-in engines, as name: "module:function"; and those that a check with no ENGINE covers.
     engines: Mapping[str, str] = field(default_factory=dict)
     checked: Sequence[str] = ()
-    # (result, problem, steps) -> a NumPy copy, or InputError for a wrong type or shape. Must be importable.
+    # (result, problem, steps) -> a copy, or InputError for a wrong type or shape. It runs beside the engine.
     read_result: Callable[[Any, Any, int], Any] = read_any
     # A slow, precise engine that settles disagreements. It raises Unsupported for work that is too large.
     referee: Engine | str | None = None
@@ -73,8 +76,10 @@ class Model:
     regimes: Callable[[Case], Iterable[str]] = _nothing
     # Simpler problems for the shrinker to try, boldest first. Without it, Hypothesis shrinks.
     simpler: Callable[[Any], Iterable[Any]] | None = None
+    # If every number of steps from this one up is valid, the shrinker may shorten a run that far.
+    least_steps: int | None = None
     # The likely cause, given the case that failed and its shrunk form; None if the evidence shows none.
-    explain: Callable[["Trial", Case, Case], str | None] | None = None
+    explain: Callable[["Trial", Case, Case], "Cause | str | None"] | None = None
     # What must be proved before any engine runs.
     gate: "Gate | None" = None
     # What no check of this model covers.

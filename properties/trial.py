@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 
 from gateclock.engines.adapter import Claims, Engine, Precision
 from gateclock.models.arrays import Array
+from gateclock.models.errors import InputError
+from gateclock.models.tensors import is_tensor
+from gateclock.properties.findings import FailureKind, Fault
 
 
 @dataclass(frozen=True)
@@ -43,15 +46,6 @@ class Runner(Protocol):
 
     def run(self, problem: Any, steps: int) -> Any: ...
     def run_batch(self, problems: Sequence[Any], steps: int) -> list[Any]: ...
-    def seconds_a_step(self) -> float: ...
-
-
-class Fault(Exception):
-    """The engine did something that no rounding explains. `kind` groups like failures."""
-
-    def __init__(self, kind: str, message: str) -> None:
-        super().__init__(kind, message)
-        self.kind, self.message = kind, message
 
 
 @dataclass(frozen=True)
@@ -98,40 +92,66 @@ class Trial:
     exhibits: dict[str, list[Curves]] = field(default_factory=dict)
     # What this case had to leave out, in a sentence.
     not_checked: set[str] = field(default_factory=set)
+    # The quantities that this case compared, and those that it met and could not compare.
+    decided: set[str] = field(default_factory=set)
+    left_undecided: set[str] = field(default_factory=set)
 
     def run(self, problem: Any, steps: int) -> Any:
+        """The engine's result after `steps` updates of `problem`."""
         return self.engine.run(problem, steps)
 
     def compare(
-        self, quantity: str, got: ArrayLike, expected: ArrayLike, allowed: ArrayLike, *, step: int
+        self, quantity: str, got: Any, expected: Any, allowed: Any, *, step: int, note: str = ""
     ) -> None:
-        """Compare a number or an array. One `allowed` bounds the gap's 2-norm; an array, each entry's."""
+        """Compare `got` with `expected`, the number, array or tensor called `quantity`, after `step` updates.
+
+        One number for `allowed` bounds the gap's 2-norm, and an array bounds each entry. An infinite bound
+        leaves its entries undecided. `note` follows the quantity's name in a message.
+        """
         ours, theirs, gaps = _gaps(quantity, got, expected)
-        if np.ndim(allowed) == 0:
+        bounds = _bounds(quantity, allowed)
+        if not self._decides(quantity, bounds, gaps):
+            return
+        if bounds.ndim == 0:
             worst = int(np.argmax(gaps))
-            gap, bound = norm(gaps), float(np.asarray(allowed))
+            gap, bound = norm(gaps), float(bounds)
         else:
-            bounds = np.broadcast_to(np.asarray(allowed, dtype=float), gaps.shape)
-            worst = int(np.argmax(_ratios(gaps, bounds)))
+            bounds = np.broadcast_to(bounds, gaps.shape)
+            worst = int(np.argmax(np.where(bounds < math.inf, _ratios(gaps, bounds), -1.0)))
             gap, bound = float(gaps.flat[worst]), float(bounds.flat[worst])
         index = tuple(map(int, np.unravel_index(worst, gaps.shape)))
-        self._record(Comparison(quantity, step, index, float(ours[index]), float(theirs[index]), gap, bound))
+        values = float(ours[index]), float(theirs[index])
+        self.record(Comparison(quantity + note, step, index, *values, gap, bound), quantity)
 
-    def compare_curve(self, quantity: str, got: ArrayLike, expected: ArrayLike, allowed: ArrayLike) -> None:
-        """Compare entry t after t updates. It records the first step out of bounds, or else the closest."""
+    def compare_curve(self, quantity: str, got: Any, expected: Any, allowed: Any, *, note: str = "") -> None:
+        """As `compare`, for entry t after t updates. It records the first step out of bounds, if any."""
         ours, theirs, gaps = _gaps(quantity, got, expected)
-        bounds = np.broadcast_to(np.asarray(allowed, dtype=float), gaps.shape)
-        ratios = _ratios(gaps, bounds)
+        bounds = np.broadcast_to(_bounds(quantity, allowed), gaps.shape)
+        if not self._decides(quantity, bounds, gaps):
+            return
+        ratios = np.where(bounds < math.inf, _ratios(gaps, bounds), -1.0)
         t = int(np.argmax(ratios > 1) if ratios.max() > 1 else np.argmax(ratios))
-        self._record(
-            Comparison(quantity, t, (), float(ours[t]), float(theirs[t]), float(gaps[t]), float(bounds[t]))
-        )
+        values = (float(column[t]) for column in (ours, theirs, gaps, bounds))
+        self.record(Comparison(quantity + note, t, (), *values), quantity)
 
     def require(self, holds: bool, quantity: str, message: str, *, step: int) -> None:
-        """A claim that has no gap to measure. `message` says what was seen if it is false."""
+        """A claim `quantity` with no gap to measure at `step`. Unless it `holds`, `message` says why."""
         if not holds:
             raise Fault(quantity, message)
-        self._record(Comparison(quantity, step, (), 0.0, 0.0, 0.0, 0.0))
+        self.record(Comparison(quantity, step, (), 0.0, 0.0, 0.0, 0.0))
+
+    def undecided(self, quantity: str) -> None:
+        """Record that this case could not compare `quantity`. The property needs another case that can."""
+        self.left_undecided.add(quantity)
+
+    def record(self, comparison: Comparison, quantity: str | None = None) -> None:
+        """Add a `comparison` that the test worked out itself. It decides `quantity`, by default its own."""
+        quantity = comparison.quantity if quantity is None else quantity
+        if _bounds(quantity, comparison.allowed) == math.inf:
+            self.undecided(quantity)
+        else:
+            self.decided.add(quantity)
+            self.comparisons.append(comparison)
 
     def first_mismatch(self) -> Comparison | None:
         return min((c for c in self.comparisons if c.ratio > 1), key=lambda c: c.step, default=None)
@@ -139,10 +159,18 @@ class Trial:
     def worst(self) -> Comparison | None:
         return max(self.comparisons, key=lambda c: (c.ratio, c.allowed), default=None)
 
-    def _record(self, comparison: Comparison) -> None:
-        # A bound that is infinite or NaN decides nothing, and must not count as agreement.
-        if math.isfinite(comparison.allowed):
-            self.comparisons.append(comparison)
+    def _decides(self, quantity: str, bounds: Array, gaps: Array) -> bool:
+        if not gaps.size or bounds.min() == math.inf:
+            self.undecided(quantity)
+            return False
+        if bounds.max() == math.inf:
+            self.not_checked.add(f"the entries of {quantity} whose bound is infinite")
+        return True
+
+
+def infinite_if_nan(bound: Any) -> Any:
+    """`bound` with infinity for each NaN, for a derivation whose overflows mean that it has given out."""
+    return np.where(np.isnan(bound), math.inf, bound)
 
 
 def norm(values: ArrayLike, axis: int | None = None) -> Any:
@@ -157,10 +185,28 @@ def norm(values: ArrayLike, axis: int | None = None) -> Any:
     return float(result) if axis is None else result
 
 
-def _gaps(quantity: str, got: ArrayLike, expected: ArrayLike) -> tuple[Array, Array, Array]:
-    ours, theirs = np.asarray(got, dtype=float), np.asarray(expected, dtype=float)
+def _numbers(values: Any) -> Array:
+    if is_tensor(values):
+        tensor = values.detach().cpu()
+        values = (tensor.resolve_conj() if tensor.is_complex() else tensor.double()).numpy()
+    if (array := np.asarray(values)).dtype.kind == "c":
+        raise InputError("complex numbers are compared as two quantities, their real and imaginary parts")
+    return np.asarray(array, dtype=float)
+
+
+def _bounds(quantity: str, allowed: Any) -> Array:
+    bounds = np.asarray(allowed) if isinstance(allowed, float) else _numbers(allowed)
+    if not (least := bounds.min(initial=0.0)) >= 0:
+        raise InputError(
+            f"the bound on {quantity} is {least:g}; a bound is at least 0, and infinite where it gives out"
+        )
+    return bounds
+
+
+def _gaps(quantity: str, got: Any, expected: Any) -> tuple[Array, Array, Array]:
+    ours, theirs = _numbers(got), _numbers(expected)
     if ours.shape != theirs.shape:
-        raise Fault("malformed result", f"{quantity} has shape {ours.shape}, not {theirs.shape}")
+        raise Fault(FailureKind.MALFORMED, f"{quantity} has shape {ours.shape}, not {theirs.shape}")
     with np.errstate(all="ignore"):
         gaps = np.abs(ours - theirs)
     # NaN equals nothing, not even NaN.
@@ -169,4 +215,5 @@ def _gaps(quantity: str, got: ArrayLike, expected: ArrayLike) -> tuple[Array, Ar
 
 def _ratios(gaps: Any, bounds: Any) -> Any:
     with np.errstate(all="ignore"):
-        return np.where((gaps == 0) | ~np.isfinite(bounds), 0.0, gaps / bounds)
+        ratios = np.where((gaps == 0) | (bounds == math.inf), 0.0, np.abs(gaps / bounds))
+    return np.where(np.isnan(ratios), math.inf, ratios)

@@ -3,16 +3,23 @@
 import hashlib
 import math
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from gateclock.checking.subject import Call, Subject
+from gateclock.checking.watching import Declined, describe_error
 from gateclock.engines.adapter import Unsupported
-from gateclock.models.trees import leaves
+from gateclock.models.encoding import require_encodable
+from gateclock.models.errors import InputError
+from gateclock.models.trees import copied, first_difference, hash_into, leaves
+from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.model import Case, Property
-from gateclock.properties.trial import Comparison, Curves, Fault, Trial
+from gateclock.properties.trial import Comparison, Curves, Trial
 from gateclock.report.records import Exhibit, Failure, Gap, PropertyResult, Series, Status
+from gateclock.report.rule import Evidence, status_of
 
 _PLOTTED_POINTS = 300
 _LISTED_REASONS = 8
@@ -24,38 +31,80 @@ class Attempt:
     trial: Trial
     fault: Fault | None
     mismatch: Comparison | None
-    declined: str | None
+    declined: Declined | None
     # Calls from before this attempt that may have influenced it.
     earlier: list[Call]
 
     @property
-    def kind(self) -> str | None:
-        return self.fault.kind if self.fault else None
+    def kind(self) -> tuple[str, str] | None:
+        """What two attempts share if they fail in the same way."""
+        return (self.fault.kind, self.fault.site) if self.fault else None
 
     @property
-    def passed(self) -> bool:
+    def compared(self) -> bool:
+        """Whether something was compared, and all of it held."""
         return not self.fault and self.declined is None and bool(self.trial.comparisons)
 
 
 def attempt(subject: Subject, prop: Property, case: Case, trial: Trial | None = None) -> Attempt:
+    """Test `prop` of `subject` on `case`, through `trial` if given. A model's error is an InputError."""
     trial, fault, declined = trial or subject.trial(), None, None
-    earlier = subject.influences(case.problem, case.steps)
+    require_encodable(case.problem, "problem")
+    earlier, kept, calls = subject.influences(case.problem, case.steps), copied(case.problem), subject.calls
+    culprit = f"the property {prop.name!r} of the {subject.model.name} model"
     try:
         prop.test(trial, case)
+    except Declined as raised:
+        declined = raised
     except Unsupported as reason:
-        declined = str(reason)
+        trial.not_checked.add(f"cases that the reference does not take: {reason}")
+        # The test ended early, so what held until then does not make the case a compared one.
+        trial.comparisons[:] = [one for one in trial.comparisons if one.ratio > 1]
     except Fault as raised:
         fault = raised
-        subject.hung |= raised.kind == "hang"
+        subject.hung |= raised.kind is FailureKind.HANG
+    except Exception as error:
+        fault = _part_missing(subject) if subject.calls > calls else None
+        if not fault and not trial.first_mismatch():
+            what = (
+                f"is at fault: {error}"
+                if isinstance(error, InputError)
+                else f"raised {describe_error(error)}"
+            )
+            raise InputError(f"{culprit} {what}") from error
+    if changed := first_difference(kept, case.problem, "problem"):
+        raise InputError(f"{culprit} wrote to {changed}; call the reference as trial.reference, which copies")
+    if subject.calls == calls and not (fault or declined) and trial.comparisons:
+        raise InputError(f"{culprit} made comparisons, but never ran the engine with trial.run")
     mismatch = None if fault else trial.first_mismatch()
     return Attempt(case, trial, _as_fault(mismatch) if mismatch else fault, mismatch, declined, earlier)
+
+
+def _part_missing(subject: Subject) -> Fault | None:
+    """A test may have raised because the engine's result is not formed as the reference's is."""
+    call = subject.last_call
+    with suppress(Exception):
+        ours, theirs = (dict(leaves(run(*call))) for run in (subject.run, subject.reference))
+        for path, leaf in theirs.items():
+            name = path or "the result"
+            if path not in ours:
+                held = ", ".join(filter(None, list(ours)[:_LISTED_REASONS])) or "no named parts"
+                what = f"has no {path}" if path else "should be one array or number"
+                return Fault(FailureKind.MALFORMED, f"the result {what}; it has {held}")
+            if (shape := tuple(np.shape(ours[path]))) != tuple(np.shape(leaf)):
+                return Fault(FailureKind.MALFORMED, f"{name} has shape {shape}, not {tuple(np.shape(leaf))}")
+    return None
 
 
 def _as_fault(found: Comparison) -> Fault:
     where = f"at step {found.step}, {found.quantity}"
     if not math.isfinite(found.got):
-        return Fault("nonfinite", f"{where} is {found.got}, where {found.expected:.6g} was expected")
-    return Fault("mismatch", f"{where} is off by {found.gap:.3g}, where {found.allowed:.3g} is allowed")
+        return Fault(
+            FailureKind.NONFINITE, f"{where} is {found.got}, where {found.expected:.6g} was expected"
+        )
+    return Fault(
+        FailureKind.MISMATCH, f"{where} is off by {found.gap:.3g}, where {found.allowed:.3g} is allowed"
+    )
 
 
 def gap_record(comparison: Comparison) -> Gap:
@@ -74,8 +123,7 @@ def gap_record(comparison: Comparison) -> Gap:
 class Tally:
     subject: Subject
     prop: Property
-    cases: int = 0
-    undecided: int = 0
+    evidence: Evidence = field(default_factory=Evidence)
     worst: Comparison | None = None
     declined: Counter[str] = field(default_factory=Counter)
     regimes: Counter[str] = field(default_factory=Counter)
@@ -86,20 +134,23 @@ class Tally:
     not_checked: set[str] = field(default_factory=set)
     inputs: "hashlib._Hash" = field(default_factory=hashlib.sha256)
 
-    def add(self, tried: Attempt) -> None:
+    def add(self, tried: Attempt, saved_in: Path | str | None = None) -> None:
+        """Count the attempt `tried`. If its case is a saved failure, `saved_in` is the file."""
         trial, regimes = tried.trial, set(self.subject.model.regimes(tried.case))
         self.regimes_offered |= regimes
         self.not_checked |= trial.not_checked
-        for _, leaf in leaves(tried.case):
-            self.inputs.update(leaf.tobytes() if isinstance(leaf, np.ndarray) else repr(leaf).encode())
-        if not tried.passed and not tried.fault:
-            if tried.declined is None:
-                self.undecided += 1
-            else:
-                listed = tried.declined in self.declined or len(self.declined) < _LISTED_REASONS
-                self.declined[tried.declined if listed else "other reasons"] += 1
+        hash_into(self.inputs, tried.case)
+        evidence = self.evidence
+        if tried.declined and not tried.fault:
+            self._add_declined(tried.declined, saved_in)
             return
-        self.cases += 1
+        evidence.answered.update(self.subject.model.features(tried.case.problem))
+        evidence.left_undecided |= trial.left_undecided
+        if not tried.compared and not tried.fault:
+            evidence.undecided += 1
+            return
+        evidence.cases += 1
+        evidence.decided |= trial.decided
         self.regimes.update(regimes | trial.regimes)
         self.exhibits |= trial.exhibits
         self.worst = max(filter(None, [self.worst, trial.worst()]), key=lambda c: c.ratio, default=None)
@@ -109,18 +160,25 @@ class Tally:
         for term, least in trial.sensitivity.items():
             self.sensitivity[term] = min(least, self.sensitivity.get(term, least))
 
-    def result(self, failure: Failure | None, status: Status | None = None) -> PropertyResult:
-        if failure:
-            status = "fail" if failure.blames_engine else "undecided"
-        status = status or ("pass" if self.cases else "undecided")
+    def _add_declined(self, declined: Declined, saved_in: Path | str | None) -> None:
+        listed = declined.reason in self.declined or len(self.declined) < _LISTED_REASONS
+        self.declined[declined.reason if listed else "other reasons"] += 1
+        if not declined.declared:
+            self.evidence.refused[declined.features] += 1
+            self.evidence.saved_refused.update([str(saved_in)] if saved_in else [])
+
+    def result(self, failure: Failure | None, skipped: Status | None = None) -> PropertyResult:
+        """The property's record, with the `failure` found, if any. `skipped` says why it was not run."""
+        status = skipped or status_of(self.evidence, failure)
         return PropertyResult(
             model=self.subject.model.name,
-            engine=self.subject.target.label,
+            engine=self.subject.target.name,
             name=self.prop.name,
             claim=self.prop.claim,
             status=status,
-            cases=self.cases,
-            undecided=self.undecided,
+            cases=self.evidence.cases,
+            undecided=self.evidence.undecided,
+            shortfalls=[] if skipped or failure else self.evidence.shortfalls(),
             declined=self.declined,
             regimes={name: self.regimes[name] for name in sorted(self.regimes_offered.union(self.regimes))},
             worst=gap_record(self.worst) if self.worst else None,

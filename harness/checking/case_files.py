@@ -3,15 +3,23 @@
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple, get_origin
 
 from gateclock.checking.subject import Call, Subject, Target
 from gateclock.files import read_record, write_text
+from gateclock.models.encoding import decode, encode
 from gateclock.models.errors import InputError, unknown
-from gateclock.models.trees import from_plain, to_plain
+from gateclock.models.trees import from_plain
 from gateclock.properties.model import Case, Model, Property
+from gateclock.report.folders import CASES, case_files
 from gateclock.report.records import CallRecord, CaseRecord, Failure
 
-FOLDER = "cases"
+
+class SavedCase(NamedTuple):
+    prop: Property
+    case: Case
+    before: list[Call]
+    source: Path | str
 
 
 def out_folder(out: Path | str | None, engine: object) -> Path | None:
@@ -28,12 +36,12 @@ def case_record(subject: Subject, prop: Property, case: Case, before: Sequence[C
         precision=subject.precision,
         steps=case.steps,
         seed=case.seed,
-        problem=to_plain(case.problem),
-        before=[CallRecord(problem=to_plain(call.problem), steps=call.steps) for call in before],
+        problem=encode(case.problem),
+        before=[CallRecord(problem=encode(call.problem), steps=call.steps) for call in before],
     )
 
 
-def open_case(record: CaseRecord, model: Model, source: object) -> tuple[Property, Case, list[Call]]:
+def open_case(record: CaseRecord, model: Model, source: Path | str) -> SavedCase:
     properties = {prop.name: prop for prop in model.properties}
     try:
         if record.model != model.name:
@@ -41,18 +49,33 @@ def open_case(record: CaseRecord, model: Model, source: object) -> tuple[Propert
         if record.property not in properties:
             raise unknown("property", record.property, properties)
         *before, (problem, steps) = (
-            Call(from_plain(model.problem_type, call.problem, "the problem"), call.steps)
+            Call(_problem(call.problem, record.version, model), call.steps)
             for call in (*record.before, record)
         )
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
-    return properties[record.property], Case(problem, steps, record.seed), before
+    return SavedCase(properties[record.property], Case(problem, steps, record.seed), before, source)
 
 
-def saved_cases(out: Path | None, model: Model) -> list[tuple[Property, Case, list[Call]]]:
-    paths = sorted((out / FOLDER).glob("[!.]*.json")) if out else []
-    records = {path: read_record(path, CaseRecord) for path in paths}
-    return [open_case(record, model, path) for path, record in records.items() if record.model == model.name]
+def _problem(plain: Any, version: int, model: Model) -> Any:
+    if version == 1:
+        return from_plain(model.problem_type, plain, "the problem")
+    problem = decode(plain, [model.problem_type, *model.classes], "the problem")
+    if not isinstance(problem, get_origin(model.problem_type) or model.problem_type):
+        raise InputError(
+            f"the problem is a {type(problem).__name__}, not the model's {model.problem_type.__name__}"
+        )
+    return problem
+
+
+def saved_cases(out: Path | None, model: Model, prop: Property | None = None) -> list[SavedCase]:
+    """The failures of `model` that are saved in the folder `out`: all of them, or those of `prop`."""
+    records = {path: read_record(path, CaseRecord) for path in case_files(out)}
+    return [
+        open_case(record, model, path)
+        for path, record in records.items()
+        if record.model == model.name and (prop is None or record.property == prop.name)
+    ]
 
 
 def with_saved_case(failure: Failure, target: Target, out: Path | None) -> Failure:
@@ -63,7 +86,7 @@ def with_saved_case(failure: Failure, target: Target, out: Path | None) -> Failu
     stem = "".join(
         letter if letter.isalnum() else "-" for letter in f"{failure.case.model}-{failure.property}"
     )
-    path = out / FOLDER / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:12]}.json"
+    path = out / CASES / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:12]}.json"
     if not path.exists():
         write_text(path, text, replace=False)
     return failure.model_copy(update={"case_file": str(path), "replay": target.replay_command(path)})

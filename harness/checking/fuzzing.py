@@ -1,33 +1,35 @@
 """`fuzz`: search on for a failure, on all cores or a cluster, until the time is spent."""
 
-import re
 import threading
 import time
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
 from pickle import PicklingError
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gateclock.checking.attempts import Attempt, Tally
-from gateclock.checking.case_files import FOLDER, out_folder, saved_cases, with_saved_case
+from gateclock.checking.case_files import out_folder, saved_cases, with_saved_case
 from gateclock.checking.investigating import after, investigate
 from gateclock.checking.searching import try_drawn, try_each
-from gateclock.checking.subject import DEFAULT_TIMEOUT, Subject, Target
+from gateclock.checking.subject import Subject, Target
 from gateclock.engines.adapter import Engine, Precision
 from gateclock.files import output_path
+from gateclock.loading import changed_modules
 from gateclock.models.arrays import finite_number, whole_number
 from gateclock.models.errors import InputError
 from gateclock.pool import completed
 from gateclock.properties import DEFAULT_MODEL
 from gateclock.properties.model import Case, Model
-from gateclock.report.records import Failure, PropertyResult, Verdict
+from gateclock.report.folders import CASES, withdraw_pass
+from gateclock.report.records import Failure, PropertyResult, Status, Verdict
+from gateclock.report.rule import Evidence, status_of, verdict_of
 from gateclock.report.text import failure_text
 from gateclock.terminal import Judged, table
 from gateclock.terminal import progress as progress_bar
@@ -45,12 +47,21 @@ class Fuzzed(Judged):
     seed: int
     seconds: float = 0.0
     interrupted: bool = False
-    tried: Counter[str] = field(default_factory=Counter)
+    evidence: dict[str, Evidence] = field(default_factory=lambda: defaultdict(Evidence))
     declined: Counter[str] = field(default_factory=Counter)
     closest: dict[str, float] = field(default_factory=dict)
     # One failure for each cause, and how often that cause was met.
-    found: dict[str, Failure] = field(default_factory=dict)
-    times_found: Counter[str] = field(default_factory=Counter)
+    found: dict[tuple[str, str], Failure] = field(default_factory=dict)
+    times_found: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    @property
+    def tried(self) -> Counter[str]:
+        return Counter({name: evidence.cases for name, evidence in self.evidence.items()})
+
+    @property
+    def shortfalls(self) -> dict[str, list[str]]:
+        """Why too little was compared for a pass, by property."""
+        return {name: found for name, evidence in self.evidence.items() if (found := evidence.shortfalls())}
 
     @property
     def failures(self) -> list[Failure]:
@@ -62,10 +73,9 @@ class Fuzzed(Judged):
 
     @property
     def verdict(self) -> Verdict:
-        if any(failure.blames_engine for failure in self.failures):
-            return "fail"
-        met_each = self.tried and all(self.tried.values())
-        return "pass" if met_each and not self.interrupted and not self.found else "inconclusive"
+        statuses: list[Status] = [status_of(evidence, None) for evidence in self.evidence.values()]
+        statuses += [status_of(self.evidence[failure.property], failure) for failure in self.failures]
+        return verdict_of(statuses, complete=not self.interrupted)
 
     def __str__(self) -> str:
         parts = [
@@ -79,6 +89,11 @@ class Fuzzed(Judged):
         parts += [table(["property", "cases", "largest gap / allowed"], rows)] if rows else []
         if unmet := [name for name, cases in self.tried.items() if not cases]:
             parts.append(f"Not checked: {', '.join(unmet)}")
+        parts += [
+            f"Not decided: {name}: {'; '.join(reasons)}"
+            for name, reasons in self.shortfalls.items()
+            if self.tried[name] and not self.found
+        ]
         parts += [
             f"Not checked: {cases} cases declined ({reason})"
             for reason, cases in self.declined.most_common(8)
@@ -96,7 +111,7 @@ class Fuzzed(Judged):
         ]
         plain = {
             name: getattr(self, name)
-            for name in ("engine", "seed", "seconds", "interrupted", "tried", "declined")
+            for name in ("engine", "seed", "seconds", "interrupted", "tried", "declined", "shortfalls")
         }
         return {
             "kind": "gateclock.fuzz",
@@ -108,6 +123,14 @@ class Fuzzed(Judged):
         }
 
 
+class _Turn(NamedTuple):
+    """What some cases of one property showed, and which code they were run on."""
+
+    result: PropertyResult
+    evidence: Evidence
+    code: dict[str, str]
+
+
 def fuzz(
     engine: Engine | str,
     *,
@@ -115,12 +138,23 @@ def fuzz(
     model: Model | str = DEFAULT_MODEL,
     precision: Precision | None = None,
     seed: int | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float | None = None,
     out: Path | str | None = None,
     scheduler: str | None = None,
     progress: bool = False,
 ) -> Fuzzed:
-    """Search for `seconds`, from a new seed unless one is given. Each cause of failure is saved in `out`."""
+    """Search for failures of an engine on all cores or a cluster.
+
+    Args:
+        engine, model, precision, timeout, progress: As for `check`.
+        seconds: How long to search.
+        seed: Fixes the streams of cases. By default it is new each time.
+        out: The folder where one case of each cause is saved. A failure withdraws a passing report there.
+        scheduler: The address of a Dask scheduler, whose workers must hold the same code as this machine.
+
+    Returns:
+        The verdict, the failures and the counts of cases. It is true only if the verdict is a pass.
+    """
     seconds = finite_number("the time to fuzz for", seconds, above=0)
     seed = (
         int(np.random.default_rng().integers(2**32))
@@ -128,19 +162,29 @@ def fuzz(
         else whole_number("the seed", seed, least=0)
     )
     target, folder = Target(engine, model, precision, timeout), out_folder(out, engine)
-    output_path(folder, FOLDER)
+    output_path(folder, CASES)
     fuzzed, started = Fuzzed(target.name, seed), time.time()
 
-    def record(result: PropertyResult) -> None:
-        fuzzed.tried[result.name] += result.cases
+    code: dict[str, str] = {}
+
+    def record(turn: _Turn) -> None:
+        if changed := changed_modules(code, turn.code):
+            raise InputError(
+                f"a worker ran another version of {changed[0]} than this search began with; "
+                "give every worker the same files, and do not edit them while fuzzing"
+            )
+        code.update(turn.code)
+        result = turn.result
+        fuzzed.evidence[result.name].merge(turn.evidence)
         fuzzed.declined.update(result.declined)
         fuzzed.closest[result.name] = max(
             result.worst.ratio if result.worst else 0.0, fuzzed.closest.get(result.name, 0.0)
         )
         if failure := result.failure:
-            key = _cause(failure)
-            if key not in fuzzed.found:
-                fuzzed.found[key] = with_saved_case(failure, target, folder)
+            if (key := failure.finding) not in fuzzed.found:
+                fuzzed.found[key] = saved = with_saved_case(failure, target, folder)
+                if folder:
+                    withdraw_pass(folder, f"fuzzing {target.name} has since found {saved.case_file}")
             fuzzed.times_found[key] += 1
 
     def shifts() -> Iterator[int]:
@@ -151,32 +195,24 @@ def fuzz(
 
     fuzzed.interrupted = True
     with suppress(KeyboardInterrupt), _clock(seconds, progress):
-        for result in _saved_first(target, folder):
-            record(result)
+        for turn in _saved_first(target, folder, seed):
+            record(turn)
         deadline = time.time() + seconds
         finished = completed(partial(_shift, target, seed, deadline), shifts(), scheduler=scheduler)
         try:
             with closing(finished):
-                for result in (result for _, results in finished for result in results):
-                    record(result)
+                for turn in (turn for _, turns in finished for turn in turns):
+                    record(turn)
         except PicklingError:
             raise InputError(
                 f"{target.name} cannot be sent to other processes; name it instead, as in file.py:function"
             ) from None
-        unmet = [name for name, cases in fuzzed.tried.items() if not cases]
-        if unmet and not fuzzed.found:
-            for result in _one_case_each(target, unmet, seed):
-                record(result)
+        if fuzzed.shortfalls and not fuzzed.found:
+            for turn in _topped_up(target, {name: fuzzed.evidence[name] for name in fuzzed.shortfalls}, seed):
+                record(turn)
         fuzzed.interrupted = False
     fuzzed.seconds = time.time() - started
     return fuzzed
-
-
-def _cause(failure: Failure) -> str:
-    """What failures with one cause share: an exception's type and line, or the diagnosis less its figures."""
-    if failure.kind == "exception":
-        return re.sub(r":.*?( \([^()]*, line \d+\))?$", r"\1", failure.message)
-    return re.sub(r"( \(|;).*|([-+] ?)?\d[\d.e+-]*", "", failure.cause or failure.kind)
 
 
 @contextmanager
@@ -196,15 +232,33 @@ def _clock(seconds: float, shown: bool) -> Iterator[None]:
             done.set()
 
 
-def _saved_first(target: Target, folder: Path | None) -> Iterator[PropertyResult]:
+def _turn(tally: Tally, found: Attempt | None = None, effort: float = 0.4) -> _Turn:
+    subject = tally.subject
+    failure = investigate(subject, tally.prop, found, effort=effort) if found and found.fault else None
+    # A function travels to the workers itself, but a name is looked up in each worker's own files.
+    source = subject.isolated and subject.description.source_sha256
+    return _Turn(
+        tally.result(failure),
+        tally.evidence,
+        ({subject.target.name: source} if source else {}) | subject.modules,
+    )
+
+
+def _saved_first(target: Target, folder: Path | None, seed: int) -> Iterator[_Turn]:
     """List the properties, and try the saved cases. An engine that cannot be loaded is refused here."""
     with Subject(target) as subject:
-        yield from (tally.result(None) for tally in _tallies(subject))
-        for prop, case, before in saved_cases(folder, subject.model):
+        if not (tallies := _tallies(subject)):
+            raise InputError(f"the {subject.model.name} model has no property to fuzz {target.name} with")
+        yield from map(_turn, tallies)
+        for prop, case, before, source in saved_cases(folder, subject.model):
             if subject.claims_cover(prop) and not subject.hung:
                 tally = Tally(subject, prop)
-                tally.add(tried := after(subject, prop, case, before))
-                yield tally.result(investigate(subject, prop, tried, effort=0.1) if tried.fault else None)
+                tally.add(tried := after(subject, prop, case, before), source)
+                yield _turn(tally, tried, effort=0.1)
+        if not subject.calls and not subject.hung:
+            # One case here, so that modules which the engine imports only when it runs are fingerprinted too.
+            tally = Tally(subject, tallies[0].prop)
+            yield _turn(tally, try_drawn(tally, tally.prop.cases, 1, seed))
 
 
 def _tallies(subject: Subject) -> list[Tally]:
@@ -212,24 +266,30 @@ def _tallies(subject: Subject) -> list[Tally]:
     return [Tally(subject, prop) for prop in fuzzed if subject.claims_cover(prop)]
 
 
-def _one_case_each(target: Target, names: Collection[str], seed: int) -> Iterator[PropertyResult]:
-    """A turn for the properties that the time did not reach, since a pass must have met each."""
+def _topped_up(target: Target, lacking: Mapping[str, Evidence], seed: int) -> Iterator[_Turn]:
+    """A turn for each property of which the time showed too little for a pass."""
     random = np.random.default_rng(seed)
     with Subject(target) as subject:
-        for tally in _tallies(subject):
-            if tally.prop.name in names and not subject.hung:
-                found = _first_decided(tally, random)
-                yield tally.result(investigate(subject, tally.prop, found, effort=0.4) if found else None)
+        for prop in subject.model.properties:
+            if prop.name in lacking and not subject.hung:
+                tally = Tally(subject, prop)
+                yield _turn(tally, _until_enough(tally, lacking[prop.name], random))
 
 
-def _first_decided(tally: Tally, random: np.random.Generator) -> Attempt | None:
-    found = try_each(tally, takewhile(lambda _: not tally.cases, tally.prop.planned(random)))
-    if found or tally.cases:
+def _until_enough(tally: Tally, earlier: Evidence, random: np.random.Generator) -> Attempt | None:
+    def lacking(*_: object) -> bool:
+        both = Evidence()
+        both.merge(earlier)
+        both.merge(tally.evidence)
+        return bool(both.shortfalls())
+
+    found = try_each(tally, takewhile(lacking, tally.prop.planned(random)))
+    if found or not lacking():
         return found
     return try_drawn(tally, tally.prop.cases, tally.prop.examples, int(random.integers(2**63)))
 
 
-def _shift(target: Target, seed: int, deadline: float, number: int) -> list[PropertyResult]:
+def _shift(target: Target, seed: int, deadline: float, number: int) -> list[_Turn]:
     """One worker's turn. It ends at its first failure, so that the failure is saved at once."""
     if time.time() >= deadline:
         return []
@@ -252,11 +312,10 @@ def _shift(target: Target, seed: int, deadline: float, number: int) -> list[Prop
             if found := try_each(tally, planned) or try_drawn(
                 tally, cases, _ROUND, drawn_seed, until=end, steer=True
             ):
-                failure = investigate(subject, tally.prop, found, effort=0.4)
-                return [other.result(failure if other is tally else None) for other in tallies]
+                return [_turn(other, found if other is tally else None) for other in tallies]
             spent[turn] += time.monotonic() - now
             turn = int(np.argmin((spent + 0.01) / weights))
-        return [tally.result(None) for tally in tallies]
+        return list(map(_turn, tallies))
 
 
 def _before(end: float, cases: Iterable[Case]) -> Iterator[Case]:

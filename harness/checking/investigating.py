@@ -1,6 +1,5 @@
 """From a failing attempt to a finding: does it recur, how small can it be, and what is the likely cause?"""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,35 +10,55 @@ from gateclock.checking.attempts import Attempt, attempt, gap_record
 from gateclock.checking.case_files import case_record
 from gateclock.checking.shrinking import shrink
 from gateclock.checking.subject import Call, Subject
+from gateclock.checking.watching import describe_error
 from gateclock.engines.adapter import Unsupported
-from gateclock.models.trees import first_difference, leaves
+from gateclock.models.errors import InputError
+from gateclock.models.tensors import is_tensor
+from gateclock.models.trees import copied, first_difference, leaves
+from gateclock.properties.findings import Cause, CauseKind, FailureKind, Fault
 from gateclock.properties.model import Case, Property
-from gateclock.properties.trial import Fault
-from gateclock.report.records import REFERENCE_AT_FAULT, Failure
+from gateclock.report.records import Failure
 
-STATE_KEPT = "state kept between calls: the result depends on what the engine was called with before"
-FIRST_CALL = "only the first call in a process, or at a shape, is wrong: look at warm-up and autotuning runs"
-NOT_RECURRING = "it did not recur on the same case: a race, uninitialised memory, or state kept between calls"
-FLOAT32 = (
-    "the engine computes in float32: its results are float32 numbers, and within float32 bounds. "
-    "If that is meant, use --precision float32; if not, look for a default dtype (JAX needs jax_enable_x64)"
+STATE_KEPT = Cause(
+    CauseKind.STATE_KEPT,
+    "state kept between calls: the result depends on what the engine was called with before",
 )
-FLOAT32_SIZED = "the gap is of the size of float32 rounding, so some value may pass through float32"
-REFERENCE = "the referee agrees with the engine, so the reference is at fault; please report this case"
-_NUMERIC = ("mismatch", "nonfinite")
+FIRST_CALL = Cause(
+    CauseKind.FIRST_CALL,
+    "only the first call in a process, or at a shape, is wrong: look at warm-up and autotuning runs",
+)
+NOT_RECURRING = Cause(
+    CauseKind.NOT_RECURRING,
+    "it did not recur on the same case: a race, uninitialised memory, or state kept between calls",
+)
+FLOAT32 = Cause(
+    CauseKind.LOWER_PRECISION,
+    "the engine computes in float32: its results are float32 numbers, and within float32 bounds. "
+    "If that is meant, use --precision float32; if not, look for a default dtype (JAX needs jax_enable_x64)",
+    "the whole run",
+)
+FLOAT32_SIZED = Cause(
+    CauseKind.LOWER_PRECISION,
+    "the gap is of the size of float32 rounding, so some value may pass through float32",
+)
+REFERENCE = Cause(
+    CauseKind.REFERENCE,
+    "the referee agrees with the engine, so the reference is at fault; please report this case",
+)
+_NUMERIC = (FailureKind.MISMATCH, FailureKind.NONFINITE)
 _RETRIES = 3
 
 
 @dataclass(frozen=True)
 class _Finding:
     shown: Attempt
-    cause: str | None = None
+    cause: Cause | None = None
     before: Sequence[Call] = ()
     recurs: bool = True
 
 
 def investigate(subject: Subject, prop: Property, found: Attempt, *, effort: float) -> Failure:
-    """`effort` scales the time spent on shrinking. With none, the failure is reported as it was found."""
+    """`effort` scales the work spent on shrinking. With none, the failure is reported as it was found."""
     finding = _examine(subject, prop, found, effort) if effort and not subject.hung else _Finding(found)
     return describe(
         subject, prop, finding.shown, finding.cause, finding.before, finding.recurs, ask=bool(effort)
@@ -50,7 +69,7 @@ def describe(
     subject: Subject,
     prop: Property,
     shown: Attempt,
-    cause: str | None = None,
+    cause: Cause | None = None,
     before: Sequence[Call] = (),
     recurs: bool = True,
     ask: bool = True,
@@ -58,9 +77,11 @@ def describe(
     assert shown.fault
     return Failure(
         property=prop.name,
-        kind=REFERENCE_AT_FAULT if cause == REFERENCE else shown.fault.kind,
+        kind=FailureKind.REFERENCE_AT_FAULT if cause is REFERENCE else shown.fault.kind,
         message=shown.fault.message,
-        cause=cause,
+        cause=cause.text if cause else None,
+        cause_kind=cause.kind if cause else None,
+        about=cause.about if cause else shown.fault.site,
         recurs=recurs,
         gap=gap_record(shown.mismatch) if shown.mismatch else None,
         referee=_referee_value(subject, shown) if ask else None,
@@ -79,6 +100,8 @@ def after(subject: Subject, prop: Property, case: Case, before: Sequence[Call]) 
 
 
 def _examine(subject: Subject, prop: Property, found: Attempt, effort: float) -> _Finding:
+    numeric = found.fault is not None and found.fault.kind in _NUMERIC
+
     def fails(case: Case, before: Sequence[Call] = ()) -> bool:
         subject.close()
         return not subject.hung and after(subject, prop, case, before).kind == found.kind
@@ -94,14 +117,14 @@ def _examine(subject: Subject, prop: Property, found: Attempt, effort: float) ->
     if not all(again):
         first_only = not any(again) and subject.isolated and fails(found.case)
         return _Finding(found, FIRST_CALL) if first_only else _Finding(found, NOT_RECURRING, recurs=False)
-    if found.kind in _NUMERIC and subject.isolated and _depends_on_earlier_calls(subject, found):
+    if numeric and subject.isolated and _depends_on_earlier_calls(subject, found):
         return _Finding(found, STATE_KEPT)
 
-    small = shrink(subject, prop, found, seconds=2.5 * effort, least_tries=round(25 * effort))
+    small = shrink(subject, prop, found, effort)
     if small is not found and subject.isolated and not fails(small.case):
         small = found  # it leaned on the calls made while shrinking, and would not replay
-    if found.kind in _NUMERIC and not subject.hung:
-        with suppress(Fault, Unsupported):
+    if numeric and not subject.hung:
+        with suppress(Fault, Unsupported, InputError):
             return _Finding(small, _numeric_cause(subject, prop, found, small))
     return _Finding(small)
 
@@ -119,7 +142,7 @@ def _depends_on_earlier_calls(subject: Subject, found: Attempt) -> bool:
     return False
 
 
-def _numeric_cause(subject: Subject, prop: Property, found: Attempt, small: Attempt) -> str | None:
+def _numeric_cause(subject: Subject, prop: Property, found: Attempt, small: Attempt) -> Cause | None:
     if subject.referee and all(
         _referee_agrees(subject, prop, small.case) and attempt(subject, prop, small.case).fault
         for _ in range(_RETRIES)  # so that an engine which fails only at times is not excused by luck
@@ -129,28 +152,43 @@ def _numeric_cause(subject: Subject, prop: Property, found: Attempt, small: Atte
         subject.run(found.case.problem, found.case.steps or 1)
     ):
         loosely = attempt(subject, prop, found.case, subject.trial("float32"))
-        if loosely.passed:
+        if loosely.compared:
             return FLOAT32
-    cause = subject.model.explain(subject.trial(), found.case, small.case) if subject.model.explain else None
-    # Float32 would spoil a sigmoid everywhere, and not in its tail alone; nor would it drop a term.
-    if subject.precision != "float64" or re.search("float32|its tail|is missing|no update", cause or ""):
+    cause = _explained(subject, found, small)
+    if subject.precision != "float64" or (cause and cause.settles_precision):
         return cause
     if all(_like_float32(subject, prop, one) for one in (found, small)):
-        return "; ".join(filter(None, [cause, FLOAT32_SIZED]))
+        return replace(cause, text=f"{cause.text}; {FLOAT32_SIZED.text}") if cause else FLOAT32_SIZED
     return cause
+
+
+def _explained(subject: Subject, found: Attempt, small: Attempt) -> Cause | None:
+    if not subject.model.explain:
+        return None
+    try:
+        cause = subject.model.explain(subject.trial(), *copied((found.case, small.case)))
+    except (Fault, Unsupported):
+        raise
+    except Exception as error:  # the finding matters more than its explanation
+        cause = f"unknown, because the model's explain raised {describe_error(error)}"
+    return Cause.of(cause) if cause else None
 
 
 def _referee_agrees(subject: Subject, prop: Property, case: Case) -> bool:
     """A bound allows for the rounding of two runs. The referee has none, so half of it is the engine's."""
     assert subject.referee
     tried = attempt(subject, prop, case, replace(subject.trial(), reference=subject.referee))
-    return tried.passed and all(comparison.ratio <= 0.5 for comparison in tried.trial.comparisons)
+    return tried.compared and all(comparison.ratio <= 0.5 for comparison in tried.trial.comparisons)
 
 
 def _holds_float32(result: object) -> bool:
     """Whether some part of the result holds only float32 numbers, and not just round ones."""
     with np.errstate(all="ignore"):
-        arrays = [np.asarray(leaf, dtype=float) for _, leaf in leaves(result)]
+        parts = [
+            leaf.detach().cpu().double() if is_tensor(leaf) and leaf.is_floating_point() else leaf
+            for _, leaf in leaves(result)
+        ]
+        arrays = [array for array in map(np.asarray, parts) if array.dtype.kind == "f"]
         single = [(a == a.astype(np.float32)).all() for a in arrays if (a != a.astype(np.float16)).any()]
     return 2 * sum(single) > len(single)
 
@@ -159,7 +197,7 @@ def _like_float32(subject: Subject, prop: Property, found: Attempt) -> bool:
     """Whether the gap is the share of float32's bound that a float32 rounding or two would take."""
     loosely = attempt(subject, prop, found.case, subject.trial("float32"))
     worst = loosely.trial.worst()
-    return loosely.passed and worst is not None and 1e-5 < worst.ratio < 0.1
+    return loosely.compared and worst is not None and 1e-5 < worst.ratio < 0.1
 
 
 def _referee_value(subject: Subject, shown: Attempt) -> str | None:

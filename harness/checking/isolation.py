@@ -11,11 +11,13 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any
 
+from gateclock.checking.messages import packed, receive
 from gateclock.checking.watching import Description, Reader
 from gateclock.models.errors import InputError
-from gateclock.properties.trial import Fault
+from gateclock.properties.findings import FailureKind, Fault
 
-_LEAST_LOAD_SECONDS = 60.0
+# With no timeout given, a call has this long, and more in proportion if it has more steps than this.
+_USUAL_SECONDS, _USUAL_STEPS = 60.0, 5000
 _POLL_SECONDS = 0.1
 _TAIL_BYTES = 600
 
@@ -23,7 +25,8 @@ _TAIL_BYTES = 600
 class Isolated:
     """Has the interface of `Watched`. After a hang or a crash, it is closed."""
 
-    def __init__(self, name: str, built_in: Mapping[str, str], read: Reader, timeout: float) -> None:
+    def __init__(self, name: str, built_in: Mapping[str, str], read: Reader, timeout: float | None) -> None:
+        self.modules: dict[str, str] = {}
         self._timeout, self._tail, self.closed = timeout, b"", False
         self._connection, theirs = Pipe()
         lifeline, self._lifeline = os.pipe()
@@ -42,9 +45,9 @@ class Isolated:
         self._drain = threading.Thread(target=self._keep_tail, daemon=True)
         self._drain.start()
         try:
-            self._connection.send(sys.path)
+            self._connection.send_bytes(packed(sys.path))
             self.description: Description = self._ask(
-                (name, dict(built_in), read), max(timeout, _LEAST_LOAD_SECONDS)
+                (name, dict(built_in), read), max(timeout or 0, _USUAL_SECONDS)
             )
         except BaseException as error:
             self.close()
@@ -57,9 +60,9 @@ class Isolated:
         """The end of what the engine wrote to stdout and stderr."""
         return self._tail.decode(errors="replace").strip()
 
-    def call(self, problems: Sequence[Any], steps: int, batched: bool) -> tuple[list[Any], float]:
-        results, seconds = self._ask((problems, steps, batched), self._timeout)
-        return results, seconds
+    def call(self, problems: Sequence[Any], steps: int, batched: bool) -> list[Any]:
+        seconds = self._timeout or _USUAL_SECONDS * max(1, steps / _USUAL_STEPS)
+        return list(self._ask((problems, steps, batched), seconds))
 
     def close(self) -> None:
         if not self.closed:
@@ -72,19 +75,23 @@ class Isolated:
             self._drain.join(1.0)
 
     def _ask(self, request: object, seconds: float) -> Any:
+        message = packed(request)
         deadline = time.monotonic() + seconds
         try:
-            self._connection.send(request)
+            self._connection.send_bytes(message)
             while not self._connection.poll(_POLL_SECONDS):
                 # A child of the engine may hold the channel open after the worker has died.
                 if self._process.poll() is not None:
                     raise EOFError
                 if time.monotonic() > deadline:
                     self.close()
-                    raise Fault("hang", f"the engine gave no answer within {seconds:g} s (--timeout)")
-            reply = self._connection.recv()
+                    raise Fault(
+                        FailureKind.HANG, f"the engine gave no answer within {seconds:g} s (--timeout)"
+                    )
+            reply, modules = receive(self._connection)
         except (EOFError, OSError):
-            raise Fault("crash", self._epitaph()) from None
+            raise Fault(FailureKind.CRASH, self._epitaph()) from None
+        self.modules |= modules
         if isinstance(reply, Exception):
             raise reply
         return reply

@@ -1,10 +1,12 @@
 """The one list of checks. pytest runs its steps as tests; `check` runs them in a loop."""
 
 import zlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from inspect import unwrap
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from gateclock.checking.attempts import Attempt, Tally
 from gateclock.checking.case_files import saved_cases, with_saved_case
 from gateclock.checking.investigating import after, investigate
 from gateclock.checking.searching import try_drawn, try_each
-from gateclock.checking.subject import DEFAULT_TIMEOUT, Subject, Target, load_model
+from gateclock.checking.subject import Subject, Target, load_model
 from gateclock.engines.adapter import Engine, Precision
 from gateclock.loading import source_hash
 from gateclock.models.arrays import whole_number
@@ -23,7 +25,7 @@ from gateclock.properties.gating import Gate
 from gateclock.properties.model import Model, Property
 from gateclock.report.records import EngineRecord, GateResult, Outcome, Plan, Status
 
-# A second failure is usually the first one again, so it gets less time.
+# A second failure is usually the first one again, so it gets less effort.
 _LATER_EFFORT = 0.1
 
 
@@ -38,7 +40,7 @@ def targets_of(
     engine: Engine | str | None,
     model: Model | str | None,
     precision: Precision | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float | None = None,
 ) -> list[Target]:
     """With no engine, the built-in ones: those of one model, or of all."""
     if engine is not None:
@@ -73,7 +75,11 @@ class Job(ExitStack):
                 )
         for index, (target, model) in enumerate(zip(targets, self._models, strict=True)):
             for prop in model.properties:
-                self._add(f"{model.name}-{target.label}-{prop.name}", partial(self._property, index, prop))
+                self._add(f"{model.name}-{target.name}-{prop.name}", partial(self._property, index, prop))
+        # A report keeps one outcome for each name, so a second step of a name would hide the first.
+        for name, times in Counter(step.id for step in self.steps).most_common(1):
+            if times > 1:
+                raise InputError(f"two checks are called {name!r}; give each property a name of its own")
         self.plan = Plan(seed=self.seed, steps=[step.id for step in self.steps])
 
     def load_engines(self) -> None:
@@ -126,11 +132,10 @@ class Job(ExitStack):
 
     def _search(self, tally: Tally) -> Attempt | None:
         subject, prop = tally.subject, tally.prop
-        for owner, case, before in saved_cases(self.out, subject.model):
-            if owner is prop:
-                tally.add(tried := after(subject, prop, case, before))
-                if tried.fault:
-                    return tried
+        for saved in saved_cases(self.out, subject.model, prop):
+            tally.add(tried := after(subject, prop, saved.case, saved.before), saved.source)
+            if tried.fault:
+                return tried
         # Each property has a stream of its own, so that its cases do not depend on which others run.
         random = np.random.default_rng([self.seed, zlib.crc32(prop.name.encode())])
         drawn_seed = int(random.integers(2**63))
@@ -142,12 +147,13 @@ class Job(ExitStack):
 def engine_record(subject: Subject) -> EngineRecord:
     return EngineRecord(
         model=subject.model.name,
-        name=subject.target.label,
+        name=subject.target.name,
         precision=subject.precision,
         isolated=subject.isolated,
-        reference=getattr(subject.reference, "__name__", "the reference"),
+        reference=subject.reference.__name__,
         source_sha256=subject.description.source_sha256,
-        reference_sha256=source_hash(subject.reference),
+        reference_sha256=source_hash(unwrap(subject.reference)),
+        modules=subject.modules,
         printed=subject.printed,
         not_checked=list(subject.model.not_checked),
     )

@@ -16,9 +16,9 @@ from hypothesis.strategies import SearchStrategy
 from threadpoolctl import threadpool_limits
 
 from gateclock.checking.attempts import Attempt, Tally, attempt
+from gateclock.checking.shrinking import Budget
+from gateclock.models.errors import InputError
 from gateclock.properties.model import Case
-
-_SHRINK_SECONDS = 3.0
 
 
 class _Stop(BaseException):
@@ -64,6 +64,8 @@ def try_drawn(
 ) -> Attempt | None:
     """Draw up to `count` cases before the time `until`. `steer` climbs the gap-to-bound ratio."""
     failures: list[Attempt] = []
+    errors: list[InputError] = []
+    budget = Budget()
     shrinks = tally.subject.model.simpler is None
 
     # Every setting is given, since a user's profile, or CI being set, changes the defaults.
@@ -82,15 +84,19 @@ def try_drawn(
     )
     @hypothesis.given(cases)
     def search(case: Case) -> None:
-        nonlocal until
-        if time.monotonic() > until:
+        if not budget.allows(case) if failures else time.monotonic() > until:
             raise _Stop
-        tried = attempt(tally.subject, tally.prop, case)
+        try:
+            tried = attempt(tally.subject, tally.prop, case)
+        except InputError as error:
+            if failures:
+                return  # the finding matters more than the model's error on a simpler case
+            errors.append(error)
+            raise _Stop from None
         if not failures:
             tally.add(tried)
         if tried.fault and (not failures or tried.kind == failures[0].kind):
             failures.append(tried)
-            until = min(until, time.monotonic() + _SHRINK_SECONDS)
             raise _Failed if shrinks and not tally.subject.hung else _Stop
         if tally.subject.hung:
             raise _Stop
@@ -100,4 +106,6 @@ def try_drawn(
     if count:
         with _one_blas_thread(), _no_hypothesis_folder(), suppress(_Stop, _Failed, Flaky):
             search()
+    if errors:
+        raise errors[0]
     return failures[-1] if failures else None

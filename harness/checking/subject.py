@@ -1,27 +1,22 @@
 """The engine under test: what it claims, where it runs, and the calls that it has had."""
 
-import math
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gateclock.checking.isolation import Isolated
-from gateclock.checking.watching import Watched
-from gateclock.engines.adapter import PRECISIONS, Claims, Engine, Precision, Unsupported
-from gateclock.loading import load, load_engine, name_of
+from gateclock.checking.watching import Declined, Watched, address_of, bare
+from gateclock.engines.adapter import PRECISIONS, Claims, Engine, Precision
+from gateclock.loading import load, load_engine, name_of, user_modules
 from gateclock.models.arrays import finite_number
 from gateclock.models.errors import InputError, unknown
-from gateclock.models.trees import shapes
+from gateclock.models.trees import copied, shapes
 from gateclock.properties import BUILT_IN_MODELS, DEFAULT_MODEL
 from gateclock.properties.model import Model, Property
 from gateclock.properties.trial import Rounding, Trial
-
-DEFAULT_TIMEOUT = 60.0
-# Runs shorter than this say more about the cost of a call than of a step.
-_TIMED_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -31,16 +26,16 @@ class Target:
     engine: Engine | str
     model: Model | str = DEFAULT_MODEL
     precision: Precision | None = None
-    timeout: float = DEFAULT_TIMEOUT
+    timeout: float | None = None
     trusted: bool = False
-    suffix: str = ""
 
     def __post_init__(self) -> None:
         if not isinstance(self.engine, str) and not callable(self.engine):
             raise InputError(f"an engine is a function or a name, not {type(self.engine).__name__}")
         if self.precision not in (None, *PRECISIONS):
             raise unknown("precision", str(self.precision), PRECISIONS)
-        finite_number("the timeout", self.timeout, above=0)
+        if self.timeout is not None:
+            finite_number("the timeout", self.timeout, above=0)
 
     @property
     def name(self) -> str:
@@ -50,17 +45,13 @@ class Target:
             else getattr(self.engine, "__name__", type(self.engine).__name__)
         )
 
-    @property
-    def label(self) -> str:
-        return self.name + self.suffix
-
     def replay_command(self, case: Path) -> str:
         """For a shell; or for Python, if no name would load this engine and model."""
         name = self.engine if isinstance(self.engine, str) else name_of(self.engine)
         given = {
             "model": self.model not in list(BUILT_IN_MODELS) and self.model,
             "precision": self.precision,
-            "timeout": self.timeout != DEFAULT_TIMEOUT and self.timeout,
+            "timeout": self.timeout,
         }
         options = {key: value for key, value in given.items() if value}
         if name and isinstance(self.model, str):
@@ -94,22 +85,20 @@ class Subject:
         self.target, self.model = target, load_model(target.model)
         self.isolated = isinstance(target.engine, str) and not target.trusted
         self.hung = False
-        self._printed, self._seconds_a_step = "", math.inf
+        self._printed, self.calls = "", 0
+        self._modules: dict[str, str] = {}
         self._first: dict[str, Call] = {}
         self._last: dict[str, Call] = {}
         self._engine = self._start()
         self.description = self._engine.description
         self.claims: Claims = self.description.claims
         self.precision: Precision = target.precision or self.claims.precision
-        for names, known in (
-            (self.claims.supports, self.model.optional),
-            (self.claims.excludes, self.model.standard),
-        ):
-            for name in sorted(names.difference(known)):
-                self.close()
-                raise unknown(
-                    f"feature of the {self.model.name} model, declared by {target.name}:", name, known
-                )
+        try:
+            self._require_known_features()
+            self.reference = _on_copies(self._first_other_reference())
+        except BaseException:
+            self.close()
+            raise
 
     def __enter__(self) -> "Subject":
         return self
@@ -124,6 +113,11 @@ class Subject:
             self._printed = self.printed
 
     @property
+    def modules(self) -> dict[str, str]:
+        """The SHA-256 of each module of the user's that the model or the engine has loaded so far."""
+        return dict(sorted((user_modules() | self._modules | self._engine.modules).items()))
+
+    @property
     def printed(self) -> str:
         return (self._engine.printed if isinstance(self._engine, Isolated) else "") or self._printed
 
@@ -136,22 +130,14 @@ class Subject:
         return Trial(self, self.reference, Rounding.of(precision or self.precision), self.referee)
 
     @cached_property
-    def reference(self) -> Engine:
-        return self._function(next(other for other in self.model.references if not self._is(other)))
-
-    @cached_property
     def referee(self) -> Engine | None:
-        return self._function(self.model.referee) if self.model.referee else None
+        return _on_copies(self._function(self.model.referee)) if self.model.referee else None
 
     def run(self, problem: Any, steps: int) -> Any:
         return self._call([problem], steps, batched=False)[0]
 
     def run_batch(self, problems: Sequence[Any], steps: int) -> list[Any]:
         return self._call(problems, steps, batched=True)
-
-    def seconds_a_step(self) -> float:
-        """The best rate seen on a long run; infinite before there has been one."""
-        return self._seconds_a_step
 
     def influences(self, problem: Any, steps: int) -> list[Call]:
         """The earlier calls most likely to have left something behind that this one would pick up."""
@@ -168,14 +154,19 @@ class Subject:
         return self._last[""]
 
     def _call(self, problems: Sequence[Any], steps: int, *, batched: bool) -> list[Any]:
-        for feature in {feature for problem in problems for feature in self.model.features(problem)}:
+        features = {feature for problem in problems for feature in self.model.features(problem)}
+        for feature in sorted(features):
             if feature in self.claims.excludes or feature in set(self.model.optional) - self.claims.supports:
-                raise Unsupported(f"the engine does not claim {feature} problems")
+                raise Declined(f"the engine does not claim {feature} problems", declared=True)
         if isinstance(self._engine, Isolated) and self._engine.closed:
+            self._modules |= self._engine.modules
             self._engine = self._start()
-        results, seconds = self._engine.call(problems, steps, batched)
-        if steps >= _TIMED_STEPS:
-            self._seconds_a_step = min(self._seconds_a_step, seconds / steps)
+        try:
+            results = self._engine.call(problems, steps, batched)
+        except Declined as declined:
+            declined.features = frozenset(features.intersection(self.model.standard))
+            raise
+        self.calls += 1
         for key in _keys(call := Call(problems[0], steps)):
             self._first.setdefault(key, call)
             self._last[key] = call
@@ -189,16 +180,36 @@ class Subject:
     def _function(self, engine: Engine | str) -> Engine:
         return load_engine(engine, self.model.engines) if isinstance(engine, str) else engine
 
-    def _is(self, other: Engine | str) -> bool:
-        """Whether a reference is this very engine, which it could not fail; the last is used regardless."""
-        return other is not self.model.references[-1] and self._address(other) == self._address(
-            self.target.engine
+    def _require_known_features(self) -> None:
+        what = f"feature of the {self.model.name} model, declared by {self.target.name}:"
+        for names, known in (
+            (self.claims.supports, self.model.optional),
+            (self.claims.excludes, self.model.standard),
+        ):
+            for name in sorted(names.difference(known)):
+                raise unknown(what, name, known)
+
+    def _first_other_reference(self) -> Engine:
+        engine, address = self.target.engine, self.description.address
+        for reference in map(self._function, self.model.references):
+            same_object = callable(engine) and bare(reference) == bare(engine)
+            if not same_object and not (address and address == address_of(reference)):
+                return reference
+        raise InputError(
+            f"the {self.model.name} model has no reference but {self.target.name} itself, "
+            "and an engine cannot be checked against itself"
         )
 
-    def _address(self, engine: Engine | str) -> str:
-        if isinstance(engine, str):
-            return self.model.engines.get(engine, engine)
-        return f"{getattr(engine, '__module__', '')}:{getattr(engine, '__qualname__', id(engine))}"
+
+def _on_copies(engine: Engine) -> Engine:
+    """A reference may train its problem in place, as torch code does, and the case must not change."""
+
+    @wraps(engine, updated=())
+    def run(problem: Any, steps: int) -> Any:
+        return engine(copied(problem), steps)
+
+    run.__name__ = getattr(engine, "__name__", "the reference")
+    return run
 
 
 def _keys(call: Call) -> list[str]:

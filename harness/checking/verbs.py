@@ -1,22 +1,25 @@
 """`check` and `replay`."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gateclock.checking.attempts import Tally
 from gateclock.checking.case_files import open_case, out_folder
 from gateclock.checking.investigating import after, describe
 from gateclock.checking.job import Job, targets_of
-from gateclock.checking.subject import DEFAULT_TIMEOUT, Subject, Target
+from gateclock.checking.subject import Subject, Target
 from gateclock.engines.adapter import Engine, Precision
 from gateclock.files import read_record
 from gateclock.models.errors import InputError
 from gateclock.properties import BUILT_IN_MODELS
 from gateclock.properties.model import Model
 from gateclock.report.assembling import assemble
+from gateclock.report.folders import ReportFolder, withdraw_pass
 from gateclock.report.records import CaseRecord, Failure, Outcome, Report, Verdict
+from gateclock.report.rule import verdict_of
 from gateclock.report.text import failure_text
-from gateclock.report.writing import withdraw_report, write_report
 from gateclock.terminal import Judged
 from gateclock.terminal import progress as progress_bar
 
@@ -27,7 +30,7 @@ def check(
     model: Model | str | None = None,
     precision: Precision | None = None,
     seed: int = 0,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float | None = None,
     out: Path | str | None = None,
     fail_fast: bool = False,
     explain: bool = True,
@@ -35,15 +38,31 @@ def check(
 ) -> Report:
     """Run the gate, then every property, on one engine or on the built-in ones.
 
-    A function runs in this process; a name runs in a worker, where `timeout` bounds each call. The report
-    and failing cases go to `out`, if it is given, and cases saved there are tried first. `fail_fast` stops at
-    the first failure, and `explain=False` leaves failures unshrunk and unexplained.
+    Args:
+        engine: A function, which runs in this process, or a name, which runs in a worker.
+        model: The model, or its name. By default it is the gated one; with no engine, every built-in one.
+        precision: The format that the bounds scale to. By default it is what the engine declares.
+        seed: Fixes the cases.
+        timeout: The seconds allowed to one call in a worker. By default 60, and more past 5,000 steps.
+        out: The folder for the report and the failing cases. Cases already saved there are tried first.
+        fail_fast: Whether to stop at the first failure.
+        explain: Whether to shrink each failure and look for its cause.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The report, which is true only if its verdict is a pass.
     """
-    folder = out_folder(out, engine)
+    path = out_folder(out, engine)
     outcomes: list[Outcome] = []
-    with Job(targets_of(engine, model, precision, timeout), seed=seed, out=folder, explain=explain) as job:
-        if folder:
-            withdraw_report(folder, job.plan)
+    with ExitStack() as held:
+        try:
+            targets = targets_of(engine, model, precision, timeout)
+            job = held.enter_context(Job(targets, seed=seed, out=path, explain=explain))
+        except BaseException:
+            if path:
+                withdraw_pass(path, "a later check in this folder could not start")
+            raise
+        folder = held.enter_context(ReportFolder(path, job.plan)) if path else None
         job.load_engines()
         try:
             with progress_bar("checking", len(job.steps), shown=progress) as advance:
@@ -55,7 +74,7 @@ def check(
         finally:
             report = assemble(job.plan, outcomes)
             if folder:
-                write_report(folder, report)
+                report = folder.publish(report)
     return report
 
 
@@ -85,9 +104,17 @@ def replay(
     *,
     model: Model | str | None = None,
     precision: Precision | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float | None = None,
 ) -> Replay:
-    """Run one saved case, or a failure's `.case`, on an engine."""
+    """Run one saved case on an engine.
+
+    Args:
+        case: A case file, or the `case` of a failure.
+        engine, model, precision, timeout: As for `check`. The model and precision default to the case's.
+
+    Returns:
+        The verdict on that case, with the reason or the failure.
+    """
     record = case if isinstance(case, CaseRecord) else read_record(Path(case), CaseRecord)
     # A file may choose among the built-in models, but never names code to load.
     if model is None and record.model not in BUILT_IN_MODELS:
@@ -95,17 +122,18 @@ def replay(
     if precision is None and record.precision != "float64":
         precision = record.precision
     with Subject(Target(engine, model or record.model, precision, timeout)) as subject:
-        prop, opened, before = open_case(record, subject.model, "the case" if record is case else case)
+        prop, opened, before, _ = open_case(
+            record, subject.model, "the case" if isinstance(case, CaseRecord) else case
+        )
         if not subject.claims_cover(prop):
-            return Replay("inconclusive", f"the engine does not claim {prop.needs}")
-        tried = after(subject, prop, opened, before)
-        if tried.fault:
-            return Replay("fail", tried.fault.message, describe(subject, prop, tried))
-    if tried.passed:
-        return Replay("pass", f"{prop.name} holds on this case, in {subject.precision}")
-    reason = (
-        f"the engine declined it: {tried.declined}"
-        if tried.declined
-        else "the bounds decide nothing on this case"
-    )
-    return Replay("inconclusive", reason)
+            return Replay(verdict_of(["not claimed"]), f"the engine does not claim {prop.needs}")
+        tally = Tally(subject, prop)
+        tally.add(tried := after(subject, prop, opened, before))
+        result = tally.result(describe(subject, prop, tried) if tried.fault else None)
+    if result.failure:
+        reason = result.failure.message
+    elif tried.declined:
+        reason = f"the engine declined it: {tried.declined}"
+    else:
+        reason = "; ".join(result.shortfalls) or f"{prop.name} holds on this case, in {subject.precision}"
+    return Replay(verdict_of([result.status]), reason, result.failure)

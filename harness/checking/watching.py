@@ -3,24 +3,23 @@
 This runs beside the engine, in its process: once results are copied out, aliasing can no longer be seen.
 """
 
-import copy
 import sys
-import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from gateclock.engines.adapter import Claims, Engine, Unsupported, batch_of, claims_of
-from gateclock.loading import source_hash
+from gateclock.engines.adapter import Claims, Engine, Unsupported, batch_of, claims_of, conditions_of
+from gateclock.loading import source_hash, user_modules
 from gateclock.models.errors import InputError
-from gateclock.models.trees import first_difference
-from gateclock.properties.trial import Fault
+from gateclock.models.trees import copied, first_difference
+from gateclock.properties.findings import FailureKind, Fault
 
 Reader = Callable[[Any, Any, int], Any]
 # Enough to see a buffer reused, or two or three taken in turn.
@@ -28,11 +27,24 @@ _REMEMBERED = 3
 _MESSAGE_LENGTH = 500
 
 
+class Declined(Unsupported):
+    """The engine under test did not answer a call. It is `declared` if the engine never claimed that call."""
+
+    def __init__(self, reason: str, declared: bool) -> None:
+        super().__init__(reason, declared)
+        self.reason, self.declared = reason, declared
+        self.features: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        return self.reason
+
+
 @dataclass(frozen=True)
 class Description:
     claims: Claims
     batches: bool
     source_sha256: str | None
+    address: str | None
 
 
 @dataclass(frozen=True)
@@ -47,49 +59,56 @@ class Watched:
     def __init__(self, engine: Engine, read: Reader) -> None:
         self._engine, self._read = engine, read
         self._earlier: deque[_Returned] = deque(maxlen=_REMEMBERED)
-        self.description = Description(claims_of(engine), batch_of(engine) is not None, source_hash(engine))
+        self.description = Description(
+            claims_of(engine), batch_of(engine) is not None, source_hash(engine), address_of(engine)
+        )
 
-    def call(self, problems: Sequence[Any], steps: int, batched: bool) -> tuple[list[Any], float]:
-        """NumPy copies of the results and the seconds of work that they took; or Unsupported, or a Fault."""
+    @property
+    def modules(self) -> dict[str, str]:
+        """The fingerprint of the user's modules in the engine's process."""
+        return user_modules()
+
+    def call(self, problems: Sequence[Any], steps: int, batched: bool) -> list[Any]:
+        """A copy of the result of `steps` updates for each of `problems`. Raises Declined or a Fault."""
         # The engine gets copies, so that it cannot change what it is compared against.
-        handed = [copy.deepcopy(problem) for problem in problems]
-        wall, cpu = time.perf_counter(), time.process_time()
+        handed = [copied(problem) for problem in problems]
         results = self._results(handed, steps, batched)
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         for problem, used in zip(problems, handed, strict=True):
-            if changed := first_difference(problem, used):
-                raise Fault("input changed", f"the call wrote to problem.{changed}")
+            if changed := first_difference(problem, used, "problem"):
+                raise Fault(FailureKind.INPUT_CHANGED, f"the call wrote to {changed}")
         self._require_earlier_results_intact()
         if len(results) != len(problems):
-            raise Fault("malformed result", f"a batch of {len(problems)} returned {len(results)} results")
+            raise Fault(FailureKind.MALFORMED, f"a batch of {len(problems)} returned {len(results)} results")
         copies = []
         for result, problem in zip(results, problems, strict=True):
             copies.append(self._copy(result, problem, steps))
             self._earlier.append(_Returned(result, problem, steps, copies[-1]))
-        # CPU time, so that a busy machine changes no coverage; but an engine may work outside its process.
-        return copies, max(min(cpu, wall), wall / 8)
+        return copies
 
     def _results(self, problems: list[Any], steps: int, batched: bool) -> list[Any]:
         batch = batch_of(self._engine)
         try:
-            # Some cases overflow on purpose.
-            with np.errstate(all="ignore"):
-                return (
-                    list(batch(list(problems), steps))
-                    if batch and batched
-                    else [self._engine(problems[0], steps)]
-                )
+            conditions = conditions_of(self._engine).items()
+            unmet = [words for words, holds in conditions if not all(holds(one, steps) for one in problems)]
+            if not unmet:
+                # Some cases overflow on purpose.
+                with np.errstate(all="ignore"):
+                    if batch and batched:
+                        return list(batch(list(problems), steps))
+                    return [self._engine(problems[0], steps)]
         except Unsupported as declined:
-            raise Unsupported(str(declined)[:_MESSAGE_LENGTH] or "no reason given") from None
+            raise Declined(str(declined)[:_MESSAGE_LENGTH] or "no reason given", declared=False) from None
         except (Exception, SystemExit) as error:
-            raise Fault("exception", f"the engine raised {_describe(error)}") from error
+            message = f"the engine raised {describe_error(error)}"
+            raise Fault(FailureKind.EXCEPTION, message, type(error).__name__ + _place(error)) from error
+        raise Declined(f"the engine claims only {unmet[0]}", declared=True)
 
     def _copy(self, result: Any, problem: Any, steps: int) -> Any:
         try:
             return self._read(result, problem, steps)
         except Exception as error:
-            reason = str(error) if isinstance(error, InputError) else _describe(error)
-            raise Fault("malformed result", reason[:_MESSAGE_LENGTH]) from None
+            reason = str(error) if isinstance(error, InputError) else describe_error(error)
+            raise Fault(FailureKind.MALFORMED, reason[:_MESSAGE_LENGTH]) from None
 
     def _require_earlier_results_intact(self) -> None:
         for earlier in self._earlier:
@@ -102,21 +121,45 @@ class Watched:
             if changed is not None:
                 self._earlier.clear()
                 raise Fault(
-                    "result aliased", f"this call changed the {changed} that an earlier call returned"
+                    FailureKind.ALIASED,
+                    f"this call changed the {changed or 'result'} that an earlier call returned",
                 )
 
 
-def _describe(error: BaseException) -> str:
-    frames = list(traceback.walk_tb(error.__traceback__))[1:]
-    # The innermost frame in the user's own code, rather than in a library that it called.
-    own = [(frame, line) for frame, line in frames if not _is_library(frame)]
-    where = "".join(
-        f" ({Path(at.f_code.co_filename).name}, line {line})" for at, line in (own or frames)[-1:]
+def bare(engine: Engine) -> Engine:
+    """`engine` without any `functools.partial` that binds nothing."""
+    while isinstance(engine, partial) and not (engine.args or engine.keywords):
+        engine = engine.func
+    return engine
+
+
+def address_of(engine: Engine) -> str | None:
+    """The file and name of `engine`, by which any process knows it; or None if no name finds it."""
+    engine = bare(engine)
+    module, name = sys.modules.get(getattr(engine, "__module__", "")), getattr(engine, "__name__", "")
+    file = getattr(module, "__file__", None)
+    # A lambda or a callable object has no name of its own, so any global that holds it will do.
+    names = (
+        [name]
+        if getattr(module, name, None) is engine
+        else [key for key, value in getattr(module, "__dict__", {}).items() if value is engine]
     )
+    return f"{Path(file).resolve()}:{names[0]}" if file and names else None
+
+
+def describe_error(error: BaseException) -> str:
+    """`error` in one line, with the place in the user's code that raised it."""
     text = " ".join(str(error).split())[:_MESSAGE_LENGTH]
     if isinstance(error, AttributeError) and type(error.obj).__module__.startswith("gateclock."):
         text += "; an engine of another model needs --model"
-    return f"{type(error).__name__}: {text}{where}"
+    return f"{type(error).__name__}: {text}{_place(error)}"
+
+
+def _place(error: BaseException) -> str:
+    frames = list(traceback.walk_tb(error.__traceback__))[1:]
+    # The innermost frame in the user's own code, rather than in a library that it called.
+    own = [(frame, line) for frame, line in frames if not _is_library(frame)]
+    return "".join(f" ({Path(at.f_code.co_filename).name}, line {line})" for at, line in (own or frames)[-1:])
 
 
 def _is_library(frame: FrameType) -> bool:

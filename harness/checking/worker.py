@@ -6,30 +6,43 @@ import signal
 import subprocess
 import sys
 from multiprocessing.connection import Connection
+from typing import Any
 
-from gateclock.checking.watching import Watched
-from gateclock.engines.adapter import Unsupported
+from gateclock.checking.messages import packed, receive
+from gateclock.checking.watching import Declined, Watched, describe_error
 from gateclock.loading import load_engine
 from gateclock.models.errors import InputError
-from gateclock.properties.trial import Fault
+from gateclock.properties.findings import Fault
 
 
 def serve(connection: Connection) -> None:
-    sys.path[:] = connection.recv()
-    name, built_in, read = connection.recv()
-    try:
-        watched = Watched(load_engine(name, built_in), read)
-    except InputError as error:
-        connection.send(error)
-        return
-    connection.send(watched.description)
+    """Answer the requests on `connection`. A reply has the user's modules beside it, if more have loaded."""
+    sys.path[:] = receive(connection)
+    watched, loaded = None, 0
     while True:
         reply: object
         try:
-            reply = watched.call(*connection.recv())
-        except (Fault, Unsupported) as error:
+            request = _request(connection)
+            if watched is None:
+                name, built_in, read = request
+                watched = Watched(load_engine(name, built_in), read)
+                reply = watched.description
+            else:
+                reply = watched.call(*request)
+        except (Fault, Declined, InputError) as error:
             reply = error
-        connection.send(reply)
+        modules = watched.modules if watched and len(sys.modules) != loaded else {}
+        loaded = len(sys.modules)
+        connection.send_bytes(packed((reply, modules)))
+
+
+def _request(connection: Connection) -> Any:
+    try:
+        return receive(connection)
+    except (EOFError, OSError):
+        raise
+    except Exception as error:  # not the engine's doing, so it must not look like its crash
+        raise InputError(f"the engine's process cannot rebuild its input: {describe_error(error)}") from None
 
 
 def main() -> None:

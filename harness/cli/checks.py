@@ -24,7 +24,12 @@ PrecisionOption = Annotated[
     ),
 ]
 TimeoutOption = Annotated[
-    float, typer.Option("--timeout", metavar="S", help="Seconds allowed to one engine call.")
+    float | None,
+    typer.Option(
+        "--timeout",
+        metavar="S",
+        help="Seconds allowed to one engine call. By default 60, and more past 5,000 steps.",
+    ),
 ]
 OutOption = Annotated[
     Path, typer.Option("--out", metavar="DIR", help="Where the report and failing cases go.")
@@ -36,7 +41,7 @@ def check(
     engine: Annotated[str | None, typer.Argument(metavar="[ENGINE]", help=_ENGINE_HELP)] = None,
     model: ModelOption = None,
     precision: PrecisionOption = None,
-    timeout: TimeoutOption = 60.0,
+    timeout: TimeoutOption = None,
     seed: SeedOption = 0,
     out: OutOption = Path("reports"),
     as_json: JsonOption = False,
@@ -59,7 +64,7 @@ def fuzz(
     seconds: Annotated[float, typer.Option("--seconds", metavar="N", help="How long to search.")] = 60.0,
     model: ModelOption = None,
     precision: PrecisionOption = None,
-    timeout: TimeoutOption = 60.0,
+    timeout: TimeoutOption = None,
     seed: Annotated[
         int | None, typer.Option("--seed", min=0, help="By default, a new one each time.")
     ] = None,
@@ -93,7 +98,7 @@ def replay(
     engine: EngineArgument,
     model: ModelOption = None,
     precision: PrecisionOption = None,
-    timeout: TimeoutOption = 60.0,
+    timeout: TimeoutOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run one saved case on an engine."""

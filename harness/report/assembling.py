@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 from gateclock.report.records import EngineRecord, Outcome, Plan, PropertyResult, Report, Verdict
+from gateclock.report.rule import verdict_of
 
 _LIBRARIES = ("gateclock", "numpy", "torch", "numba", "sympy", "mpmath", "hypothesis", "pytest")
 
@@ -18,11 +19,13 @@ def assemble(plan: Plan, outcomes: Sequence[Outcome]) -> Report:
     missing = [step for step in plan.steps if step not in by_step or by_step[step].status == "not run"]
     engines = list({(o.engine.model, o.engine.name): o.engine for o in ordered if o.engine}.values())
     results = [outcome.result for outcome in ordered if outcome.result]
-    verdict, reason = _verdict(plan, ordered, missing)
+    complete = bool(plan.steps) and not missing
+    gates = [outcome.status for outcome in ordered if not outcome.result]
+    verdict = verdict_of((result.status for result in results), gates=gates, complete=complete)
     return Report(
         verdict=verdict,
-        complete=not missing,
-        reason=reason,
+        complete=complete,
+        reason=_reason(verdict, plan, ordered, missing),
         steps_not_run=missing,
         engines=engines,
         results=results,
@@ -41,21 +44,23 @@ def assemble(plan: Plan, outcomes: Sequence[Outcome]) -> Report:
     )
 
 
-def _verdict(plan: Plan, outcomes: list[Outcome], missing: list[str]) -> tuple[Verdict, str]:
-    count = Counter(outcome.status for outcome in outcomes)
-    incomplete = f"incomplete: {len(missing)} of {len(plan.steps)} checks did not run"
-    if count["fail"]:
-        return "fail", f"{count['fail']} of {len(plan.steps)} checks failed" + f"; {incomplete}" * bool(
-            missing
-        )
-    if missing:
-        return "inconclusive", incomplete
-    cases = sum(outcome.result.cases for outcome in outcomes if outcome.result)
-    if count["undecided"] or not cases:
-        return "inconclusive", f"{count['undecided']} of {len(plan.steps)} checks could not be decided"
-    reason = f"every check that applies holds ({count['pass']} of them, on {cases:,} cases)"
-    declined = sum(sum(outcome.result.declined.values()) for outcome in outcomes if outcome.result)
-    return "pass", reason + f"; {declined:,} more cases were declined, and are not checked" * bool(declined)
+def _reason(verdict: Verdict, plan: Plan, outcomes: list[Outcome], missing: list[str]) -> str:
+    count, total = Counter(outcome.status for outcome in outcomes), len(plan.steps)
+    results = [outcome.result for outcome in outcomes if outcome.result]
+    incomplete = f"incomplete: {len(missing)} of {total} checks did not run"
+    if verdict == "fail":
+        return f"{count['fail']} of {total} checks failed" + f"; {incomplete}" * bool(missing)
+    if verdict == "pass":
+        cases = sum(result.cases for result in results)
+        declined = sum(sum(result.declined.values()) for result in results)
+        reason = f"every check that applies holds ({count['pass']} of them, on {cases:,} cases)"
+        return reason + f"; {declined:,} more cases were declined, and are not checked" * bool(declined)
+    if missing or not total:
+        return incomplete if missing else "incomplete: the check did not start"
+    if not count["undecided"]:
+        return "no property applies to this engine"
+    examples = [f" ({result.name}: {result.shortfalls[0]})" for result in results if result.shortfalls]
+    return f"{count['undecided']} of {total} checks could not be decided" + "".join(examples[:1])
 
 
 def _not_checked(engines: list[EngineRecord], results: list[PropertyResult]) -> list[str]:
@@ -78,6 +83,8 @@ def _gaps_in_coverage(engine: EngineRecord, results: list[PropertyResult]) -> It
     for status, note in (("not claimed", "not claimed"), ("undecided", "undecided"), ("not run", "not run")):
         if names := [result.name for result in results if result.status == status]:
             yield f"{', '.join(names)} ({note})"
+    for shortfall in dict.fromkeys(text for result in results for text in result.shortfalls):
+        yield f"{', '.join(result.name for result in results if shortfall in result.shortfalls)}: {shortfall}"
     for reason, cases in sum((Counter(result.declined) for result in results), Counter[str]()).items():
         yield f"declined by the engine ({cases} of the cases): {reason}"
     offered = {name for result in results for name in result.regimes}
@@ -86,7 +93,7 @@ def _gaps_in_coverage(engine: EngineRecord, results: list[PropertyResult]) -> It
     ):
         yield f"regimes that no case was decided in: {', '.join(unmet)}"
     if undecided := sum(result.undecided for result in results):
-        yield f"{undecided} of the cases, on which the bounds allowed no comparison"
+        yield f"{undecided} of the cases, on which the bounds or the reference allowed no comparison"
     yield from dict.fromkeys(note for result in results for note in result.not_checked)
     if engine.precision != "float64":
         yield f"anything finer than {engine.precision} rounding"

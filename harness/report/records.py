@@ -8,11 +8,11 @@ from pydantic import BaseModel, Field
 
 from gateclock.certificates.gated.records import GateCertificate, Identity
 from gateclock.engines.adapter import Precision
+from gateclock.properties.findings import CauseKind, FailureKind
 from gateclock.terminal import Judged
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Status = Literal["pass", "fail", "undecided", "not run", "not claimed"]
-REFERENCE_AT_FAULT = "reference at fault"
 # The bound keeps every state of a case's run, so a case is far shorter than a run may be.
 MAX_CASE_STEPS = 1_000_000
 
@@ -26,7 +26,7 @@ class CaseRecord(CallRecord):
     """One input to one property, and any calls that must be made before it."""
 
     kind: Literal["gateclock.case"] = "gateclock.case"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     model: str
     property: str
     precision: Precision
@@ -57,6 +57,8 @@ class Failure(BaseModel):
     kind: str
     message: str
     cause: str | None
+    cause_kind: CauseKind | None = None
+    about: str = Field(default="", description="What the cause concerns, or an exception's type and line.")
     recurs: bool
     gap: Gap | None
     referee: str | None
@@ -65,8 +67,13 @@ class Failure(BaseModel):
     replay: str | None = None
 
     @builtins.property
+    def finding(self) -> tuple[str, str]:
+        """What failures with one cause share."""
+        return self.cause_kind or self.kind, self.about
+
+    @builtins.property
     def blames_engine(self) -> bool:
-        return self.kind != REFERENCE_AT_FAULT
+        return self.kind != FailureKind.REFERENCE_AT_FAULT
 
 
 class Series(BaseModel):
@@ -92,6 +99,7 @@ class PropertyResult(BaseModel):
     cases: int = Field(description="Cases on which something was compared.")
     undecided: int = Field(description="Cases on which the bounds allowed no comparison.")
     declined: dict[str, int] = Field(description="Cases that the engine declined, by its reason.")
+    shortfalls: list[str] = Field(default=[], description="Why too little was compared for a pass.")
     regimes: dict[str, int]
     worst: Gap | None = Field(description="The comparison whose gap is the largest share of what is allowed.")
     sensitivity: dict[str, float] = Field(
@@ -112,6 +120,9 @@ class EngineRecord(BaseModel):
     reference: str
     source_sha256: str | None
     reference_sha256: str | None
+    modules: dict[str, str] = Field(
+        default={}, description="The SHA-256 of each module of the user's that was loaded."
+    )
     printed: str = Field(description="The end of what an isolated engine wrote to stdout and stderr.")
     not_checked: list[str]
 
@@ -146,7 +157,7 @@ class Report(BaseModel, Judged):
     """A check's certificate report."""
 
     kind: Literal["gateclock.check-report"] = "gateclock.check-report"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     verdict: Verdict
     complete: bool
     reason: str

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from gateclock.models.encoding import NAME, TAG
 from gateclock.report.records import EngineRecord, Failure, PropertyResult, Report
 from gateclock.terminal import table
 
 _SHOWN_ENTRIES = 6
+_SHOWN_FIELDS = 24
 
 
 def failure_text(failure: Failure) -> str:
@@ -20,20 +22,38 @@ def failure_text(failure: Failure) -> str:
     if failure.cause:
         lines.append(f"likely cause: {failure.cause}")
     after = f", after {len(failure.case.before)} earlier call" if failure.case.before else ""
-    lines.append(f"case: steps={failure.case.steps} {' '.join(_fields(failure.case.problem))}{after}")
+    fields = list(_fields(failure.case.problem))
+    if len(fields) > _SHOWN_FIELDS:
+        fields[_SHOWN_FIELDS:] = [f"and {len(fields) - _SHOWN_FIELDS:,} more"]
+    lines.append(f"case: steps={failure.case.steps} {' '.join(fields)}{after}")
     if failure.replay:
         lines.append(f"replay: {failure.replay}")
     return "\n  ".join(lines)
 
 
 def _fields(plain: Any, name: str = "problem") -> Iterator[str]:
-    if isinstance(plain, dict):
+    """A saved problem in brief, from either version of its format. A large array is given by its shape."""
+    if isinstance(plain, dict) and TAG in plain and NAME not in plain:
+        if (
+            content := next((plain[key] for key in ("values", "items", "text") if key in plain), None)
+        ) is not None:
+            yield from _fields(content, name)
+        else:
+            yield f"{name}=<{' x '.join(map(str, plain.get('shape') or [plain[TAG]]))}>"
+    elif isinstance(plain, dict):
         for key, value in plain.items():
-            yield from _fields(value, key)
-    elif isinstance(plain, list) and (array := np.array(plain, dtype=object)).size > _SHOWN_ENTRIES:
+            yield from _fields(value, key) if key not in (TAG, NAME) else ()
+    elif isinstance(plain, list) and any(isinstance(item, dict) for item in _entries(plain).flat):
+        for position, item in enumerate(plain):
+            yield from _fields(item, f"{name}.{position}")
+    elif isinstance(plain, list) and (array := _entries(plain)).size > _SHOWN_ENTRIES:
         yield f"{name}=<{' x '.join(map(str, array.shape))}>"
     else:
         yield f"{name}={_short(plain)}"
+
+
+def _entries(plain: list[Any]) -> Any:
+    return np.array(plain, dtype=object)
 
 
 def _short(value: Any) -> str:

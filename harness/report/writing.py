@@ -8,18 +8,12 @@ import numpy as np
 from gateclock.files import write_text
 from gateclock.pages import new_figure, write_page
 from gateclock.report import text
-from gateclock.report.assembling import assemble
-from gateclock.report.records import Exhibit, Plan, Report
+from gateclock.report.records import Exhibit, Report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 JSON_NAME, PAGE_NAME = "certificate.json", "certificate.html"
-
-
-def withdraw_report(folder: Path, plan: Plan) -> None:
-    """Put an incomplete report in the old one's place, so that a killed run leaves no pass behind."""
-    write_report(folder, assemble(plan, []))
 
 
 def write_report(folder: Path, report: Report) -> None:

@@ -1,13 +1,14 @@
 """Comparing two traces of one run, under its allowance."""
 
 from dataclasses import replace
+from inspect import unwrap
 
 import numpy as np
 
 from gateclock.engines.gated.reduced import reduced
 from gateclock.models.gated.problem import Problem, State, Trace
 from gateclock.properties.gated.bounds import MAX_LOGIT, Allowance, allowance
-from gateclock.properties.trial import Trial, norm
+from gateclock.properties.trial import Trial, infinite_if_nan, norm
 
 RISKS = ("train_risk", "heldout_risk")
 PAPER_TOLERANCE = 2e-10
@@ -18,12 +19,9 @@ _LATER_STEPS = 4
 def compare_state(trial: Trial, got: State, expected: State, allowed: Allowance, note: str = "") -> None:
     steps = len(allowed.train_risk) - 1
     for name in ("q", "m", "z"):
+        bound = infinite_if_nan(getattr(allowed, name))
         trial.compare(
-            f"final.{name}{note}",
-            getattr(got, name),
-            getattr(expected, name),
-            getattr(allowed, name),
-            step=steps,
+            f"final.{name}", getattr(got, name), getattr(expected, name), bound, step=steps, note=note
         )
 
 
@@ -36,11 +34,29 @@ def compare_traces(
     note: str = "",
 ) -> None:
     compare_state(trial, got.final, expected.final, allowed, note)
+    compare_risks(trial, got, expected, allowed, risks, note)
+
+
+def compare_risks(
+    trial: Trial,
+    got: Trace,
+    expected: Trace,
+    allowed: Allowance,
+    risks: tuple[str, ...] = RISKS,
+    note: str = "",
+) -> None:
     count = allowed.decided_steps
-    for name in risks if count else ():
-        trial.compare_curve(
-            name + note, *(getattr(source, name)[:count] for source in (got, expected, allowed))
-        )
+    for name in risks:
+        ours, theirs, bounds = (getattr(source, name)[:count] for source in (got, expected, allowed))
+        trial.compare_curve(name, ours, theirs, infinite_if_nan(bounds), note=note)
+
+
+def reference_run(trial: Trial, problem: Problem, steps: int) -> tuple[Trace, Allowance]:
+    """The reference's run of `steps` updates of `problem`, and its allowance at the precision of `trial`."""
+    allowed = allowance(problem, steps, trial.rounding)
+    # The allowance has made the reduced engine's run already.
+    made = unwrap(trial.reference) is reduced
+    return allowed.path.trace if made else trial.reference(problem, steps), allowed
 
 
 def against_reference(
@@ -48,8 +64,7 @@ def against_reference(
 ) -> tuple[Trace, Trace, Allowance]:
     """Compare the engine's run, or `got`, with the reference's. Returns both, and the allowance."""
     got = got or trial.run(problem, steps)
-    allowed = allowance(problem, steps, trial.rounding)
-    expected = allowed.path.trace if trial.reference is reduced else trial.reference(problem, steps)
+    expected, allowed = reference_run(trial, problem, steps)
     compare_traces(trial, got, expected, allowed, note=note)
     return got, expected, allowed
 

@@ -10,12 +10,19 @@ from gateclock.engines.adapter import Unsupported
 from gateclock.models.gated.problem import Gate, Problem, State
 from gateclock.models.trees import first_difference
 from gateclock.properties.gated import cases, corners, named_runs, terms
-from gateclock.properties.gated.agreement import RISKS, against_reference, note_paper_criterion, whole_run
+from gateclock.properties.gated.agreement import (
+    RISKS,
+    against_reference,
+    compare_risks,
+    note_paper_criterion,
+    reference_run,
+    whole_run,
+)
 from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Curves, Trial
 
 _NAMED_STEPS = 259
-_P1, _P1_STEPS, _P1_SECONDS = "p1 on scalar", 70_000, 5.0
+_P1, _P1_STEPS = "p1 on scalar", 70_000
 # Measuring sensitivity takes three steps for each term, so one case in so many is measured.
 _MEASURED = 6
 
@@ -42,10 +49,6 @@ def _named_run(trial: Trial, case: Case) -> None:
         name for name in named_runs.RUNS if not first_difference(named_runs.problem_of(name), case.problem)
     ]
     if not labels or not named_runs.is_certified(labels[0]):
-        return
-    # An engine that has not been timed, as in a replay, is not known to be slow.
-    if case.steps >= _P1_STEPS and _P1_SECONDS < case.steps * trial.engine.seconds_a_step() < np.inf:
-        trial.not_checked.add(f"the {case.steps:,} steps of {labels[0]}: too slow for this engine")
         return
     try:
         got, expected, allowed = whole_run(trial, case.problem, case.steps)
@@ -89,7 +92,8 @@ def _divergence(trial: Trial, case: Case) -> None:
     for name, finite in hidden:
         message = f"the run provably diverges, yet its {name} is finite after {case.steps} steps"
         trial.require(not finite, "divergence hidden", message, step=case.steps)
-    against_reference(trial, problem, case.steps, got)
+    # The state has no value to compare, but the curves do until they leave the range.
+    compare_risks(trial, got, *reference_run(trial, problem, case.steps))
 
 
 def _diverging(case: Case) -> Case:

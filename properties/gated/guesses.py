@@ -12,6 +12,7 @@ import numpy as np
 
 from gateclock.models.errors import InputError
 from gateclock.models.gated.problem import Problem, Trace
+from gateclock.properties.findings import Cause, CauseKind
 from gateclock.properties.gated.bounds import Allowance
 from gateclock.properties.gated.terms import GROUPS, TERMS, one_step, scaled_gaps, slope
 from gateclock.properties.trial import norm
@@ -72,16 +73,19 @@ class Probe:
         return factor, 4 / steepness + 1e-9 * abs(factor - 1)
 
 
-def fitting_guess(failing: list[Probe]) -> tuple[str, Callable[[Problem], Trace]] | None:
+def fitting_guess(failing: list[Probe]) -> tuple[Cause, Callable[[Problem], Trace]] | None:
     """A mistake that gives what the engine gave on all of these steps, and the step that it takes."""
-    for cause, guess in _rewirings():
-        with suppress(InputError):
-            if all(probe.explained_by(guess(probe.problem)) for probe in failing):
-                return cause, guess
+    for kind, mistakes in ((CauseKind.MISWIRED, _rewirings()), (CauseKind.LOWER_PRECISION, _roundings())):
+        for text, guess in mistakes:
+            with suppress(InputError):
+                if all(probe.explained_by(guess(probe.problem)) for probe in failing):
+                    return Cause(kind, text, text), guess
     for term in (*TERMS, *GROUPS):
         fits = [fit for probe in failing if (fit := probe.factor(term))]
         if len(fits) == len(failing):
-            cause = f"{term} {_describe([probe.problem for probe in failing], fits)}"
+            missing = all(abs(factor) <= within for factor, within in fits)
+            how = "is missing" if missing else _describe([probe.problem for probe in failing], fits)
+            cause = Cause(CauseKind.TERM_MISSING if missing else CauseKind.TERM_SCALED, f"{term} {how}", term)
             return cause, partial(one_step, dials={term: fits[0][0]})
     return None
 
@@ -96,16 +100,6 @@ def _rewirings() -> Iterator[tuple[str, Callable[[Problem], Trace]]]:
 
     def early(names: tuple[str, ...], old_residual: bool) -> Callable[[Problem], Trace]:
         return lambda problem: one_step(problem, {}, names, old_residual)
-
-    def rounded(*names: str) -> Callable[[Problem], Trace]:
-        return lambda problem: one_step(
-            replace(problem, theta=None, **{name: _single(getattr(problem, name)) for name in names}), {}
-        )
-
-    def rounded_b(problem: Problem) -> Trace:
-        return one_step(
-            replace(problem, mu=float(np.float32(math.sqrt(problem.mu * problem.n))) ** 2 / problem.n), {}
-        )
 
     def without_start(name: str) -> Callable[[Problem], Trace]:
         return lambda problem: one_step(
@@ -122,6 +116,21 @@ def _rewirings() -> Iterator[tuple[str, Callable[[Problem], Trace]]]:
         for names in combinations("qmz", count):
             seen = f"the other gradients see the new {' and '.join(names)}"
             yield f"the update is not simultaneous: {seen}", early(names, old_residual)
+
+
+def _roundings() -> Iterator[tuple[str, Callable[[Problem], Trace]]]:
+    """Values that pass through float32."""
+
+    def rounded(*names: str) -> Callable[[Problem], Trace]:
+        return lambda problem: one_step(
+            replace(problem, theta=None, **{name: _single(getattr(problem, name)) for name in names}), {}
+        )
+
+    def rounded_b(problem: Problem) -> Trace:
+        return one_step(
+            replace(problem, mu=float(np.float32(math.sqrt(problem.mu * problem.n))) ** 2 / problem.n), {}
+        )
+
     for name in ("eta", "beta", "mu", *_DECAYS, "phi_train", "y_train", "phi_heldout", "y_heldout"):
         yield f"{name} is rounded to float32", rounded(name)
     yield "the features are rounded to float32", rounded("phi_train", "phi_heldout")
@@ -140,8 +149,6 @@ def _describe(problems: list[Problem], fits: list[tuple[float, float]]) -> str:
         )
 
     best = min(fits, key=lambda fit: fit[1])[0]
-    if matches(lambda _: 0):
-        return "is missing"
     if matches(lambda _: -1):
         return "has the wrong sign"
     shown = f"{best:.6g}" if abs(best - 1) > 1e-3 else f"1 {'+' if best > 1 else '-'} {abs(best - 1):.2g}"

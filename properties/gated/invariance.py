@@ -9,11 +9,12 @@ import numpy as np
 from gateclock.models.gated.problem import Problem, State, Trace
 from gateclock.models.trees import first_difference
 from gateclock.properties.choices import Choices
+from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.gated import cases
 from gateclock.properties.gated.agreement import compare_traces
 from gateclock.properties.gated.bounds import allowance
 from gateclock.properties.model import Case, Property
-from gateclock.properties.trial import Trial, norm
+from gateclock.properties.trial import Trial, infinite_if_nan, norm
 
 
 def _other_heldout_sets(
@@ -63,9 +64,8 @@ def _span(trial: Trial, case: Case) -> None:
     allowed = allowance(problem, case.steps, trial.rounding)
     with np.errstate(all="ignore"):
         projected = basis @ (basis.T @ memory)
-    trial.compare(
-        "final.m (against its projection on the span)", memory, projected, allowed.m, step=case.steps
-    )
+    note = " (against its projection on the span)"
+    trial.compare("final.m", memory, projected, infinite_if_nan(allowed.m), step=case.steps, note=note)
 
 
 def _at_fixed_point(case: Case) -> Case:
@@ -93,7 +93,8 @@ def _resuming(trial: Trial, case: Case) -> None:
         return
     whole, first = trial.run(problem, case.steps), trial.run(problem, first_steps)
     finite = math.isfinite(norm(first.final.q) + norm(first.final.m) + first.final.z)
-    trial.require(finite, "nonfinite", f"the state is not finite after {first_steps} steps", step=first_steps)
+    if not finite:
+        raise Fault(FailureKind.NONFINITE, f"the state is not finite after {first_steps} steps")
     second = trial.run(replace(problem, start=first.final), case.steps - first_steps)
     joined = Trace(
         train_risk=np.append(first.train_risk[:-1], second.train_risk),

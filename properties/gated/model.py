@@ -77,6 +77,7 @@ MODEL = Model(
     optional=("decay-only", "frozen"),
     regimes=_regimes,
     simpler=simpler,
+    least_steps=0,
     explain=explain,
     gate=GATE,
     not_checked=(

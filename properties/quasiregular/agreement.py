@@ -6,10 +6,11 @@ import numpy as np
 
 from gateclock.models.arrays import Array
 from gateclock.models.quasiregular.problem import CURVES, PARTS, Problem, State, Trace, Weights
+from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.quasiregular import slips
 from gateclock.properties.quasiregular.balls import Ball
 from gateclock.properties.quasiregular.bounds import RUNS, Allowance, allowance
-from gateclock.properties.trial import Trial
+from gateclock.properties.trial import Trial, infinite_if_nan
 
 _IN_ORDER_OF_CAUSE = "m", "v", "weights"
 
@@ -26,7 +27,7 @@ def against_reference(
         if steps == 1:
             _own_update(trial, problem, got.final, note)
     elif np.abs(slips.packed(expected.final)).max() < trial.rounding.huge**0.25:
-        trial.require(False, "nonfinite", f"the state is not finite after {steps} steps", step=steps)
+        raise Fault(FailureKind.NONFINITE, f"the state is not finite after {steps} steps")
     return got, expected, allowed
 
 
@@ -42,15 +43,15 @@ def compare_traces(
     steps = len(got.offset) - 1
     counts = got.final.count, expected.final.count
     if counts[0] != counts[1]:  # agreement on the count alone must not make a case look decided
-        trial.compare("final.count" + note, *counts, 0.0, step=steps)
+        trial.compare("final.count", *counts, 0.0, step=steps, note=note)
     for part in _IN_ORDER_OF_CAUSE:
         bounds = slips.unpacked(problem, allowed.final[PARTS.index(part)])
         _compare_layers(trial, got.final, part, getattr(expected.final, part), bounds, steps, note)
     end = allowed.decided_steps + 1
     for name in curves:
-        bounds = allowed.curves[CURVES.index(name)]
+        bounds = infinite_if_nan(allowed.curves[CURVES.index(name)])
         trial.compare_curve(
-            name + note, getattr(got, name)[:end], getattr(expected, name)[:end], bounds[:end]
+            name, getattr(got, name)[:end], getattr(expected, name)[:end], bounds[:end], note=note
         )
     if steps > 1:
         trial.regimes.add("compared to its end" if end > steps else "rounding amplified: compared in part")
@@ -61,7 +62,7 @@ def _compare_layers(
 ) -> None:
     layers = zip(Weights._fields, getattr(got, part), expected, bounds, strict=True)
     for name, ours, theirs, allowed in layers:
-        trial.compare(f"final.{part}.{name}{note}", ours, theirs, allowed, step=step)
+        trial.compare(f"final.{part}.{name}", ours, theirs, infinite_if_nan(allowed), step=step, note=note)
 
 
 @np.errstate(all="ignore")
@@ -73,11 +74,10 @@ def _last_scores(trial: Trial, problem: Problem, got: Trace, weights: Array, not
         slips.scores(problem, weights),
         RUNS * slips.score_slips(problem, weights, trial.rounding),
     )
-    for name, score, allowed in zip(CURVES, expected, bounds, strict=True):
+    note = f", against the final weights{note}"
+    for name, score, allowed in zip(CURVES, expected, infinite_if_nan(bounds), strict=True):
         curve = getattr(got, name)
-        trial.compare(
-            f"{name}, against the final weights{note}", curve[-1], score, allowed, step=len(curve) - 1
-        )
+        trial.compare(name, curve[-1], score, allowed, step=len(curve) - 1, note=note)
 
 
 @np.errstate(all="ignore")

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from gateclock.models.errors import InputError
 from gateclock.models.quasiregular.problem import CURVES, PARTS, Problem, State, Trace, Weights
 from gateclock.properties.choices import Choices
+from gateclock.properties.findings import Fault
 from gateclock.properties.model import Case, Property
 from gateclock.properties.quasiregular import cases
 from gateclock.properties.quasiregular.agreement import compare_traces
 from gateclock.properties.quasiregular.bounds import Allowance, allowance
 from gateclock.properties.quasiregular.cases import CALM, RAGGED, TINY
-from gateclock.properties.trial import Fault, Trial
+from gateclock.properties.trial import Trial
 
 Order = NDArray[np.int64]
 _HELDOUT = "x_heldout", "y_heldout", "f_heldout", "exceptional", "interior"

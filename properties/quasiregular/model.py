@@ -43,6 +43,7 @@ MODEL = Model(
     referee="exact",
     regimes=_regimes,
     simpler=simpler,
+    least_steps=0,
     explain=explain,
     not_checked=(
         "the step size: no step-size certificate applies to Adam",

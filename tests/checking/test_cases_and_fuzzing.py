@@ -41,7 +41,7 @@ def test_saved_cases_are_tried_first(one_property, tmp_path):
     ("change", "cause"),
     [
         (lambda text: text[:100], "not whole JSON"),
-        (lambda text: text.replace('"version":1', '"version":2'), "upgrade gateclock"),
+        (lambda text: text.replace('"version":1', '"version":3'), "upgrade gateclock"),
         (lambda text: text.replace('"model":"gated"', '"model":"os:system"'), "--model"),
         (lambda text: text.replace('"single-step"', '"single-steps"'), "did you mean 'single-step'"),
         (lambda text: text.replace('"steps":1', '"steps":1000000000'), "steps"),

@@ -57,7 +57,7 @@ def test_an_exception_names_the_engines_line_and_another_model(one_property):
 
 def test_a_failure_is_shrunk_refereed_and_replays(one_property):
     failure = one_property(FAULTY["lambda_q_ignored"](), "single-step").failure
-    assert (failure.case.steps, failure.case.problem["phi_train"]) == (1, [[1.0]])
+    assert (failure.case.steps, failure.case.problem["phi_train"]["values"]) == (1, [[1.0]])
     assert (failure.gap.quantity, failure.gap.step) == ("final.q", 1)
     assert float(failure.referee) == pytest.approx(float(failure.gap.expected), rel=1e-14)
     assert gateclock.replay(failure.case, FAULTY["lambda_q_ignored"]()).verdict == "fail"
@@ -66,7 +66,7 @@ def test_a_failure_is_shrunk_refereed_and_replays(one_property):
 
 def test_a_fault_at_a_tile_edge_shrinks_to_that_edge(one_property):
     failure = one_property(FAULTY["rules_past_32_not_decayed"](), "single-step").failure
-    assert len(failure.case.problem["start"]["q"]) == 33
+    assert failure.case.problem["start"]["q"]["shape"] == [33]
 
 
 def test_a_late_fault_is_told_from_a_wrong_step(one_property):

@@ -18,11 +18,12 @@ from gateclock.checking.case_files import case_record
 from gateclock.checking.subject import Subject, Target
 from gateclock.engines.gated.reduced import reduced
 from gateclock.loading import load_engine
+from gateclock.properties.findings import Cause
 from gateclock.properties.gated.bounds import allowance
 from gateclock.properties.gated.model import MODEL
 from gateclock.properties.trial import Rounding
 from gateclock.report.assembling import assemble
-from gateclock.report.records import Failure, Outcome, Plan
+from gateclock.report.records import Outcome, Plan
 
 PROPERTIES = {prop.name: prop for prop in MODEL.properties}
 
@@ -96,15 +97,20 @@ def test_a_function_that_cannot_travel_is_refused_by_fuzz():
         gateclock.fuzz(lambda problem, steps: lock and train(problem, steps), seconds=1)
 
 
-def test_fuzzing_tells_causes_apart_by_more_than_their_figures():
-    def key(cause=None, message="", kind="mismatch"):
-        return fuzzing._cause(Failure.model_construct(kind=kind, message=message, cause=cause))
+def test_causes_are_told_apart_by_more_than_their_figures(one_property):
+    def finding(engine):
+        return one_property(engine, "referee").failure.finding
 
-    assert key("mu is multiplied by 1 + 1e-08; only at some p") == key("mu is multiplied by 1 - 2e-08")
-    assert key("mu is multiplied by 2") != key("eta is multiplied by 2")
-    raised = ["KeyError: 'a' (e.py, line 4)", "KeyError: 'b' (e.py, line 4)", "KeyError: 'a' (e.py, line 9)"]
-    one, same, other = (key(message=f"the engine raised {text}", kind="exception") for text in raised)
+    def with_factor(name, factor):
+        return lambda problem, steps: train(
+            replace(problem, **{name: factor * getattr(problem, name)}), steps
+        )
+
+    one, same, other = (finding(with_factor(*change)) for change in [("mu", 2), ("mu", 3), ("beta", 2)])
     assert one == same != other
+    one, same = (finding(lambda problem, steps, key=key: {}[key]) for key in "ab")
+    assert one == same != finding(lambda problem, steps: {}["a"])
+    assert Cause.of("off by 2e-3").about == Cause.of("off by 7").about != Cause.of("late by 7").about
 
 
 def test_the_fuzzing_bar_moves_before_any_shift_ends(monkeypatch):

@@ -125,7 +125,7 @@ def test_a_failure_is_shrunk_and_explained(name, cause):
         FAULTS[name].engine(), first_cases(1, "single-step", "whole-run"), explain=True
     ).failures
     assert failure.cause.startswith(cause)
-    assert len(failure.case.problem["x_train"]) <= 2
+    assert failure.case.problem["x_train"]["shape"][0] <= 2
 
 
 def test_a_saved_case_replays(tmp_path):

@@ -1,0 +1,59 @@
+"""A report's folder. A pass stays there only while nothing speaks against it."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+from gateclock.files import locked, read_record
+from gateclock.models.errors import InputError
+from gateclock.report.assembling import assemble
+from gateclock.report.records import Plan, Report
+from gateclock.report.writing import JSON_NAME, write_report
+
+CASES = "cases"
+
+
+def case_files(folder: Path | None) -> list[Path]:
+    """The saved failures of the report folder `folder`, in a fixed order."""
+    return sorted((folder / CASES).glob("[!.]*.json")) if folder else []
+
+
+def withdraw_pass(folder: Path, why: str) -> None:
+    """If `folder` holds a passing report, make it inconclusive, and say `why`. Leave anything else alone."""
+    try:
+        report = read_record(folder / JSON_NAME, Report)
+    except InputError:
+        return
+    if report.verdict == "pass":
+        write_report(folder, _withdrawn(report, why))
+
+
+class ReportFolder(ExitStack):
+    """Holds `path` for one check, whose failures are saved in `cases_in`. Closing it frees the folder."""
+
+    def __init__(self, path: Path, plan: Plan, cases_in: Path | None = None) -> None:
+        super().__init__()
+        self.path, self._cases_in = path, cases_in or path
+        self._known = set(case_files(self._cases_in))
+        with ExitStack() as held:
+            held.enter_context(locked(path))
+            # An incomplete report takes the old one's place, so that a killed run leaves no pass behind.
+            write_report(path, assemble(plan, []))
+            self.push(held.pop_all())
+
+    def publish(self, report: Report, own_cases: Iterable[str] = ()) -> Report:
+        """Write `report`, and return it as written.
+
+        It is no pass if a failure has been saved meanwhile, as by fuzzing, other than the files `own_cases`.
+        """
+        known = self._known.union(map(Path, own_cases))
+        if report.verdict == "pass" and (
+            new := [one for one in case_files(self._cases_in) if one not in known]
+        ):
+            report = _withdrawn(report, f"a failure was saved in {new[0]} while this check ran")
+        write_report(self.path, report)
+        return report
+
+
+def _withdrawn(report: Report, why: str) -> Report:
+    return report.model_copy(update={"verdict": "inconclusive", "reason": f"the pass is withdrawn: {why}"})

@@ -1,0 +1,78 @@
+"""What a pass is. `check`, `fuzz`, `replay` and pytest all ask here, and decide nothing themselves.
+
+A pass means that everything claimed was compared, and held.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+
+from gateclock.report.records import Failure, Status, Verdict
+
+_LISTED_NAMES = 8
+
+
+@dataclass
+class Evidence:
+    """What the cases of one property have shown of one engine."""
+
+    # Cases on which something was compared, and cases on which the bounds or the reference allowed nothing.
+    cases: int = 0
+    undecided: int = 0
+    # The quantities that some case compared, and those that some case met and could not compare.
+    decided: set[str] = field(default_factory=set)
+    left_undecided: set[str] = field(default_factory=set)
+    # Cases that the engine claims and declined all the same, by the features of theirs that it may exclude.
+    refused: Counter[frozenset[str]] = field(default_factory=Counter)
+    # The features of the cases that the engine answered.
+    answered: set[str] = field(default_factory=set)
+    # The files of saved failures that the engine claims, and declined.
+    saved_refused: set[str] = field(default_factory=set)
+
+    def merge(self, other: "Evidence") -> None:
+        """Add what `other` has shown."""
+        for name in (one.name for one in fields(self)):
+            ours, theirs = getattr(self, name), getattr(other, name)
+            setattr(self, name, ours | theirs if isinstance(ours, set) else ours + theirs)
+
+    def shortfalls(self) -> list[str]:
+        """Why this is too little for a pass, a phrase for each reason. The list is empty if it is enough."""
+        found = [] if self.cases else ["no case was compared"]
+        if self.cases and (never := self.left_undecided - self.decided):
+            found.append(f"no case decided {_listed(never)}")
+        # To decline every case with a feature that may be excluded says just what excluding it would.
+        refused = sum(count for features, count in self.refused.items() if features <= self.answered)
+        if refused > self.cases > 0:
+            found.append(
+                f"the engine declined {refused:,} cases and was compared on {self.cases:,}; "
+                "say what it covers with gateclock.declare"
+            )
+        if self.saved_refused:
+            found.append(
+                f"the engine declined the saved failure in {_listed(self.saved_refused)}; "
+                "fix it, or say what the engine covers with gateclock.declare"
+            )
+        return found
+
+
+def status_of(evidence: Evidence, failure: Failure | None) -> Status:
+    """The status of a property that was run, from its `evidence` and the `failure` found, if any."""
+    if failure:
+        return "fail" if failure.blames_engine else "undecided"
+    return "undecided" if evidence.shortfalls() else "pass"
+
+
+def verdict_of(
+    properties: Iterable[Status], *, gates: Iterable[Status] = (), complete: bool = True
+) -> Verdict:
+    """The verdict from the statuses of the `properties` and `gates`. A `complete` run left no step out."""
+    claimed = {status for status in properties if status != "not claimed"}
+    statuses = claimed.union(gates)
+    if "fail" in statuses:
+        return "fail"
+    return "pass" if complete and claimed and statuses == {"pass"} else "inconclusive"
+
+
+def _listed(names: set[str]) -> str:
+    more = len(names) - _LISTED_NAMES
+    return ", ".join(sorted(names)[:_LISTED_NAMES]) + f" and {more:,} more" * (more > 0)

@@ -1,0 +1,302 @@
+"""A pass means that everything claimed was compared: in a check, in fuzzing and in a replay."""
+
+import json
+import math
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pytest
+from catalogue import FAULTY
+from catalogue.plain import train
+from hypothesis import strategies as st
+
+import gateclock
+from gateclock import Case, InputError, Model, Property, Unsupported
+from gateclock.checking import fuzzing
+from gateclock.properties.gated.model import MODEL as GATED
+
+
+@dataclass(frozen=True)
+class Halving:
+    weights: Any
+    size: int = 0
+
+
+def halve(problem, steps):
+    return {"weights": problem.weights / 2**steps, "loss": 1.0}
+
+
+def correct(problem, steps):
+    return {"weights": problem.weights * 0.5**steps, "loss": 1.0}
+
+
+def idle(problem, steps):
+    return {"weights": problem.weights, "loss": 1.0}
+
+
+def toy(allowed=0.0, reference=halve, weights=np.ones, test=None, **options):
+    def agrees(trial, case):
+        expected, got = trial.reference(case.problem, case.steps), trial.run(case.problem, case.steps)
+        trial.compare("loss", got["loss"], expected["loss"], 0.0, step=case.steps)
+        bound = allowed(case) if callable(allowed) else allowed
+        trial.compare("weights", got["weights"], expected["weights"], bound, step=case.steps)
+
+    def case(size):
+        return Case(Halving(weights(3), size), steps=2)
+
+    prop = Property(
+        name="agrees",
+        claim="It halves.",
+        test=test or agrees,
+        cases=st.integers(0, 9).map(case),
+        examples=1,
+        planned=lambda random: map(case, range(10)),
+    )
+    return Model(name="toy", problem_type=Halving, references=[reference], properties=[prop], **options)
+
+
+@pytest.fixture
+def fuzz_here(monkeypatch):
+    """Fuzzing with one short shift, in this process."""
+    monkeypatch.setattr(fuzzing, "completed", lambda shift, *_, **__: ((0, shift(0)) for _ in "1"))
+    return partial(gateclock.fuzz, seconds=0.1, seed=0)
+
+
+@pytest.mark.parametrize("bound", [-0.9, math.nan, -math.inf, np.array([1.0, math.nan, 1.0])])
+def test_a_bad_bound_is_the_models_error(bound):
+    with pytest.raises(InputError, match="'agrees' of the toy model is at fault: the bound on weights"):
+        gateclock.check(idle, model=toy(bound))
+
+
+def test_a_quantity_that_no_case_decided_cannot_pass(fuzz_here):
+    case = gateclock.check(idle, model=toy()).failures[0].case
+    blind = toy(math.inf)
+    for result in (
+        gateclock.check(idle, model=blind),
+        fuzz_here(idle, model=blind),
+        gateclock.replay(case, idle, model=blind),
+    ):
+        assert result.verdict == "inconclusive"
+        assert "no case decided weights" in str(result)
+    assert gateclock.check(correct, model=toy(lambda case: math.inf if case.problem.size else 0.0))
+
+
+def test_a_test_may_itself_leave_a_quantity_undecided():
+    def test(trial, case):
+        trial.compare("loss", trial.run(case.problem, 1)["loss"], 1.0, 0.0, step=1)
+        trial.undecided("gradient")
+
+    assert "no case decided gradient" in gateclock.check(correct, model=toy(test=test)).reason
+
+
+def test_entries_with_an_infinite_bound_are_named_and_the_others_decide():
+    report = gateclock.check(correct, model=toy(np.array([math.inf, 0, 0])))
+    assert report and "the entries of weights whose bound is infinite" in report.not_checked
+
+
+def test_a_property_that_never_runs_the_engine_is_refused():
+    with pytest.raises(InputError, match="never ran the engine"):
+        gateclock.check(idle, model=toy(test=lambda trial, case: trial.compare("x", 1, 1, 0, step=0)))
+
+
+def in_place(problem, steps):
+    problem.weights[:] /= 2**steps
+    return {"weights": problem.weights, "loss": 1.0}
+
+
+def test_a_reference_may_work_in_place():
+    model = toy(reference=in_place)
+    assert gateclock.check(correct, model=model)
+    assert gateclock.check(idle, model=model).verdict == "fail"
+
+
+def test_a_test_that_changes_its_case_is_refused():
+    def test(trial, case):
+        expected = in_place(case.problem, 1)
+        trial.compare("weights", trial.run(case.problem, 1)["weights"], expected["weights"], 0, step=1)
+
+    with pytest.raises(InputError, match=r"wrote to problem\.weights"):
+        gateclock.check(idle, model=toy(test=test))
+
+
+@pytest.mark.parametrize("engine", [halve, partial(halve), "catalogue.plain:train"])
+def test_an_engine_is_not_its_own_reference(engine):
+    with pytest.raises(InputError, match="cannot be checked against itself"):
+        gateclock.check(engine, model=toy(reference=train if isinstance(engine, str) else halve))
+
+
+def test_a_write_to_the_middle_of_a_tensor_is_seen():
+    import torch
+
+    def engine(problem, steps):
+        result = correct(problem, steps)
+        problem.weights[10:-10] = 0
+        return result
+
+    model = toy(weights=lambda _: torch.ones(5000))
+    assert gateclock.check(engine, model=model, explain=False).failures[0].kind == "input changed"
+
+
+def test_a_saved_case_keeps_its_tensors_for_a_correct_engine_in_a_worker(tmp_path, engine_file):
+    import torch
+
+    model = toy(weights=lambda n: torch.ones(2 * n, dtype=torch.bfloat16, requires_grad=True)[1::2])
+    assert "weights=<3>" in str(gateclock.check(idle, model=model, out=tmp_path, explain=False))
+    (saved,) = tmp_path.glob("cases/*.json")
+    assert json.loads(saved.read_text())["problem"]["weights"]["dtype"] == "bfloat16"
+    engine = engine_file("""
+        def engine(problem, steps):
+            w = problem.weights
+            assert (str(w.dtype), w.stride(), w.storage_offset()) == ("torch.bfloat16", (2,), 1)
+            assert w.requires_grad and not w.is_shared()
+            return {"weights": w / 4, "loss": 1.0}
+    """)
+    # A local class travels to the worker whole, whereas this module cannot be imported there.
+    local = dataclass(type("Halving", (), {"__annotations__": {"weights": Any, "size": int}}))
+    prop = replace(model.properties[0], planned=lambda random: [], examples=0)
+    report = gateclock.check(
+        engine, model=replace(model, problem_type=local, properties=[prop]), out=tmp_path
+    )
+    assert report and report.results[0].cases == 1, report
+
+
+def declining(sizes):
+    def engine(problem, steps):
+        if problem.size in sizes:
+            raise Unsupported("not this size")
+        return correct(problem, steps)
+
+    return engine
+
+
+def test_declining_most_cases_is_no_pass_unless_it_is_declared(fuzz_here):
+    assert gateclock.check(declining([7]), model=toy())
+    narrow = declining(range(2, 10))
+    for verb in (gateclock.check, fuzz_here):
+        assert "say what it covers" in str(result := verb(narrow, model=toy()))
+        assert result.verdict == "inconclusive"
+    gateclock.declare(only={"sizes below 2": lambda problem, steps: problem.size < 2})(narrow)
+    assert "claims only sizes below 2" in str(report := gateclock.check(narrow, model=toy()))
+    assert report
+
+
+def test_declining_every_case_of_a_feature_is_as_excluding_it():
+    model = toy(features=lambda problem: ["large"] * (problem.size > 1), standard=["large"])
+    assert gateclock.check(declining(range(2, 10)), model=model)
+    assert not gateclock.check(declining(range(3, 10)), model=model)
+
+
+def test_declining_a_saved_failure_is_no_pass(tmp_path, fuzz_here):
+    def wrong_at_7(problem, steps):
+        return (idle if problem.size == 7 else correct)(problem, steps)
+
+    assert gateclock.check(wrong_at_7, model=toy(), out=tmp_path).verdict == "fail"
+    for verb in (gateclock.check, fuzz_here):
+        result = verb(declining([7]), model=toy(), out=tmp_path)
+        assert result.verdict == "inconclusive" and "declined the saved failure" in str(result)
+
+
+def test_a_case_that_the_reference_declines_is_not_put_down_to_the_engine():
+    report = gateclock.check(correct, model=toy(reference=declining([7])))
+    assert report and (report.results[0].undecided, report.results[0].declined) == (1, {})
+
+
+def test_the_clock_changes_neither_what_is_checked_nor_the_case_found(one_property, monkeypatch):
+    found = one_property(FAULTY["rules_past_32_not_decayed"](), "single-step").failure.case
+    ticks = count(step=100.0)
+    for clock in ("monotonic", "process_time"):
+        monkeypatch.setattr(time, clock, lambda: next(ticks))
+    assert one_property(FAULTY["rules_past_32_not_decayed"](), "single-step").failure.case == found
+
+
+def test_a_slow_engine_gets_the_long_run_too():
+    def engine(problem, steps):
+        time.sleep(steps == 4200 and 2.5)
+        assert steps < 70_000
+        return train(problem, steps)
+
+    (named,) = (prop for prop in GATED.properties if prop.name == "named-runs")
+    model = replace(GATED, properties=[replace(named, planned=lambda _: named.planned(None)[-2:])], gate=None)
+    assert gateclock.check(engine, model=model, explain=False).verdict == "fail"
+
+
+def test_shrinking_keeps_to_the_steps_that_the_model_takes():
+    def reference(problem, steps):
+        return halve(problem, steps) | {"loss": steps / steps}
+
+    assert gateclock.check(idle, model=toy(reference=reference)).failures[0].case.steps == 2
+    assert gateclock.check(idle, model=toy(reference=reference, least_steps=0)).failures[0].case.steps == 1
+
+
+def test_a_finding_outlives_an_error_in_its_explanation():
+    assert gateclock.check(idle, model=toy(explain=lambda *_: "it idles")).failures[0].cause == "it idles"
+    failure = gateclock.check(idle, model=toy(explain=lambda *_: 1 / 0, simpler=lambda _: 1 / 0)).failures[0]
+    assert failure.kind == "mismatch" and "ZeroDivisionError" in failure.cause
+
+
+def test_a_missing_part_of_a_result_is_a_finding_and_a_slip_in_a_test_is_one_line():
+    failure = gateclock.check(lambda problem, steps: {"loss": 1.0}, model=toy()).failures[0]
+    assert (failure.kind, failure.message) == ("malformed result", "the result has no weights; it has loss")
+    with pytest.raises(InputError, match=r"raised KeyError: 'los' \(test_what_passes.py, line"):
+        gateclock.check(correct, model=toy(test=lambda trial, case: trial.run(case.problem, 1)["los"]))
+
+
+def test_two_properties_of_one_name_are_refused():
+    with pytest.raises(InputError, match="two checks are called"):
+        gateclock.check(correct, model=replace(toy(), properties=toy().properties * 2))
+
+
+def verdict_in(folder):
+    verdict = json.loads((folder / "certificate.json").read_text())["verdict"]
+    assert f"<h1>{verdict.upper()}" in (folder / "certificate.html").read_text()
+    return verdict
+
+
+def test_a_pass_is_withdrawn_by_a_fuzzed_failure_and_by_a_check_that_cannot_start(tmp_path, fuzz_here):
+    assert gateclock.check(correct, model=toy(), out=tmp_path)
+    with pytest.raises(InputError):
+        gateclock.check(correct, model="gatd", out=tmp_path)
+    assert verdict_in(tmp_path) == "inconclusive"
+    assert gateclock.check(correct, model=toy(), out=tmp_path)
+    assert fuzz_here(correct, model=toy(), out=tmp_path) and verdict_in(tmp_path) == "pass"
+    assert not fuzz_here(idle, model=toy(), out=tmp_path)
+    assert verdict_in(tmp_path) == "inconclusive"
+
+
+def test_a_folder_takes_one_check_at_a_time_and_heeds_a_failure_saved_meanwhile(tmp_path, fuzz_here):
+    def engine(problem, steps):
+        if problem.size == 9:
+            with pytest.raises(InputError, match="another gateclock command"):
+                gateclock.check(correct, model=toy(), out=tmp_path)
+            fuzz_here(idle, model=toy(), out=tmp_path)
+        return correct(problem, steps)
+
+    assert "while this check ran" in gateclock.check(engine, model=toy(), out=tmp_path).reason
+    assert verdict_in(tmp_path) == "inconclusive"
+
+
+LAZY = "def engine(problem, steps):\n    import late\n    return train(problem, steps)"
+
+
+def test_the_report_fingerprints_the_modules_that_the_engine_imports(engine_file, tmp_path):
+    model, hashes = replace(GATED, properties=GATED.properties[-2:-1], gate=None), []
+    for text in ("A = 1", "A = 22"):
+        (tmp_path / "late.py").write_text(text)
+        hashes.append(gateclock.check(engine_file(LAZY), model=model).engines[0].modules)
+    assert [name for name in hashes[0] if hashes[0][name] != hashes[1][name]] == ["late"]
+
+
+@pytest.mark.parametrize("file", ["mine.py", "late.py"])
+def test_fuzzing_refuses_workers_that_hold_other_code(engine_file, tmp_path, monkeypatch, file):
+    def elsewhere(shift, *_, **__):
+        (tmp_path / file).write_text((tmp_path / file).read_text() + "\nOTHER = 1")
+        yield 0, shift(0)
+
+    (tmp_path / "late.py").write_text("")
+    monkeypatch.setattr(fuzzing, "completed", elsewhere)
+    with pytest.raises(InputError, match=f"another version of .*{file[:4]}"):
+        gateclock.fuzz(engine_file(LAZY), seconds=0.5)
