@@ -1,18 +1,17 @@
 """Training with anyone's engine: chunk by chunk, each resumed from the last `final`, and validated."""
 
-import inspect
-import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
-from gateclock.engines.adapter import Engine, Unsupported, batch_of, claims_of
+from gateclock.checking.watching import Declined, Watched
+from gateclock.engines.adapter import Engine, batch_of, claims_of, conditions_of, declare
 from gateclock.engines.gated import BUILT_IN
 from gateclock.loading import load_engine
 from gateclock.models.errors import InputError
 from gateclock.models.gated.problem import Problem, State, Trace, read_trace
+from gateclock.properties.findings import Fault
 
 
 class EngineError(InputError):
@@ -24,7 +23,10 @@ class EngineError(InputError):
 
 
 class Trainer:
-    """An engine, given as a function or as ENGINE, whose every failure is an EngineError of one line."""
+    """Long runs of an engine, given as a function or as ENGINE. Each failure is an EngineError of one line.
+
+    `Watched` makes the calls. `handed` holds the problems of the latest chunk, as the engine left them.
+    """
 
     def __init__(self, engine: Engine | str) -> None:
         if not isinstance(engine, str) and not callable(engine):
@@ -32,6 +34,7 @@ class Trainer:
         self.engine = load_engine(engine, BUILT_IN) if isinstance(engine, str) else engine
         self.name = engine if isinstance(engine, str) else getattr(engine, "__name__", type(engine).__name__)
         self.claims = claims_of(self.engine)
+        self.handed: list[Problem] = []
 
     def require_claims(self, problem: Problem) -> None:
         """Refuse a problem that the engine does not claim: it might silently train another."""
@@ -55,7 +58,6 @@ class Trainer:
         states = [problem.start for problem in problems]
         for first in range(done, max(steps, done + 1), size):
             length = min(size, steps - first)
-            # `replace` copies the arrays too, so an engine that writes to them spoils nothing.
             live = {i: replace(problems[i], start=state) for i, state in enumerate(states) if _finite(state)}
             found = dict(zip(live, self._call(list(live.values()), length, first), strict=True))
             traces = [found.get(i) or _lost(state, length) for i, state in enumerate(states)]
@@ -63,42 +65,31 @@ class Trainer:
             yield first + length, traces
 
     def _call(self, problems: list[Problem], steps: int, first: int) -> list[Trace]:
-        batch = batch_of(self.engine) if len(problems) > 1 else None
-        if batch is None:
-            return [self._call_one(problem, steps, first) for problem in problems]
-        with self._blamed(first):
-            results = list(batch(problems, steps))
-        if len(results) != len(problems):
-            counts = f"{len(results)} traces for a batch of {len(problems)}"
-            raise EngineError(f"engine {self.name!r} returned {counts}")
-        return [self._read(*pair, steps) for pair in zip(results, problems, strict=True)]
-
-    def _call_one(self, problem: Problem, steps: int, first: int) -> Trace:
-        with self._blamed(first):
-            result = self.engine(problem, steps)
-        return self._read(result, problem, steps)
-
-    def _read(self, result: object, problem: Problem, steps: int) -> Trace:
-        try:
-            return read_trace(result, problem, steps)
-        except InputError as error:
-            raise EngineError(f"engine {self.name!r}, asked for {steps:,} steps: {error}") from None
-
-    @contextmanager
-    def _blamed(self, first: int) -> Iterator[None]:
+        self.handed, batch = [], batch_of(self.engine) if len(problems) > 1 else None
+        # Writing to an input and reusing a buffer are for `check` to report, and spoil no run. So the engine
+        # gets copies that are not watched, and no call is watched past its end.
+        engine = declare(
+            only=conditions_of(self.engine),
+            batch=batch and (lambda many, steps: batch([self._hand(one) for one in many], steps)),
+        )(lambda one, steps: self.engine(self._hand(one), steps))
+        calls = [problems] if batch else [[problem] for problem in problems]
         when = f" on resuming at step {first:,}" if first else ""
         try:
-            yield
-        except Unsupported as error:
-            message = f"engine {self.name!r} does not support this problem{when}: {error}"
-            raise EngineError(message, first) from error
-        except (Exception, SystemExit) as error:
-            # The engine's own last line says more than one deep in a library.
-            frames = traceback.extract_tb(error.__traceback__)
-            code = getattr(inspect.unwrap(self.engine), "__code__", None)
-            frame = ([f for f in frames if code and f.filename == code.co_filename] or frames)[-1]
-            cause = f"{type(error).__name__}{when} ({frame.filename}:{frame.lineno})"
-            raise EngineError(f"engine {self.name!r} raised {cause}: {error}", first) from error
+            return [
+                trace
+                for some in calls
+                for trace in Watched(engine, read_trace).call(some, steps, bool(batch))
+            ]
+        except Declined as declined:
+            message = f"engine {self.name!r} does not support this problem{when}: {declined}"
+            raise EngineError(message, first) from (declined if declined.declared else declined.__context__)
+        except Fault as fault:
+            message = f"engine {self.name!r}, asked for {steps:,} steps{when}: {fault.message}"
+            raise EngineError(message, first) from fault.__cause__
+
+    def _hand(self, problem: Problem) -> Problem:
+        self.handed.append(replace(problem))  # which copies the arrays too
+        return self.handed[-1]
 
 
 def _finite(state: State) -> bool:

@@ -103,6 +103,7 @@ def test_the_predictor_cannot_agree_with_itself():
     [
         ({}, {"gate": "decay-only"}, "does not claim the decay-only gate"),
         ({"excludes": "out-of-span"}, {"task": "sign"}, "excludes out-of-span"),
+        ({"only": {"p = 2": lambda problem, steps: problem.p == 2}}, {}, "claims only p = 2"),
     ],
 )
 def test_an_engine_is_given_only_what_it_claims(claims, keys, message):
@@ -150,8 +151,8 @@ def test_a_diverging_run_is_not_resumed():
     ("body", "message"),
     [
         ("return 1 / 0", "raised ZeroDivisionError"),
-        ("raise ValueError('two\\nlines')", "mine.py:4): two lines"),
-        ("return gateclock.problem('p9')", "mine.py:4): unknown run"),
+        ("raise ValueError('two\\nlines')", "ValueError: two lines (mine.py, line 4)"),
+        ("return gateclock.problem('p9')", "(mine.py, line 4)"),
         ("raise SystemExit(0)", "raised SystemExit"),
         ("raise gateclock.Unsupported('no K = 1')", "does not support this problem: no K = 1"),
         ("__import__('os')._exit(0)", "a worker process was lost"),
@@ -213,5 +214,5 @@ def test_chunks_use_the_batch_and_leave_out_a_run_that_has_diverged():
 
 def test_a_batch_of_the_wrong_length_is_refused():
     trainer = Trainer(gateclock.declare(batch=lambda problems, steps: [])(lambda problem, steps: None))
-    with pytest.raises(EngineError, match="0 traces for a batch of 2"):
+    with pytest.raises(EngineError, match="a batch of 2 returned 0 results"):
         next(trainer.chunks([gateclock.problem()] * 2, 10, 10))

@@ -1,11 +1,8 @@
 """The trainer: a worker takes some cells one chunk further. It is given problems and nothing else."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import wraps
-from typing import Any
 
-from gateclock.engines.adapter import Engine, batch_of
+from gateclock.engines.adapter import Engine
 from gateclock.gated.registry.fingerprints import array_hashes, module_hashes
 from gateclock.gated.registry.records import Hashes
 from gateclock.gated.training import Trainer
@@ -35,30 +32,10 @@ class Chunk:
 
 
 def train_chunk(order: Order) -> Chunk:
-    given: list[Problem] = []
     problems, size = list(order.problems.values()), order.until - order.done
     trainer = Trainer(order.engine)
-    trainer.engine = _watched(trainer.engine, given.extend)
     ((reached, traces),) = trainer.chunks(problems, order.until, size, done=order.done)
     # Hashed after the engine has returned, so that one which rewrites its input is found out.
-    arrays = dict(zip(order.problems, map(array_hashes, given), strict=True))
+    arrays = dict(zip(order.problems, map(array_hashes, trainer.handed), strict=True))
     by_cell = dict(zip(order.problems, traces, strict=True))
     return Chunk(order.batch, reached, by_cell, arrays, module_hashes(order.engine))
-
-
-def _watched(engine: Engine, note: Callable[[Sequence[Problem]], None]) -> Engine:
-    """`engine`, telling `note` of the very objects that it is called with."""
-
-    @wraps(engine)
-    def one(problem: Problem, steps: int) -> Any:
-        note([problem])
-        return engine(problem, steps)
-
-    if batch := batch_of(engine):
-
-        def many(problems: Sequence[Problem], steps: int) -> Any:
-            note(problems)
-            return batch(problems, steps)
-
-        vars(one).update(gateclock_batch=many)
-    return one
