@@ -3,7 +3,6 @@
 The work is in `checking.under_pytest`, which is imported once a gateclock test is met.
 """
 
-import json
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,6 @@ import pytest
 
 STEP_ARGUMENTS = ("gateclock_gate", "gateclock_property", "gateclock_step")
 _NAME = "gateclock-session"
-# In the report folder: the test file that each report came from, by the folder of that report.
-_INDEX = ".suites.json"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -81,21 +78,18 @@ def _folder(config: pytest.Config) -> Path:
 
 def _withdraw(config: pytest.Config, place: Path | None) -> None:
     """The tests in `place`, or all of them, were not collected, so no pass that they earned may stand."""
-    folder = _folder(config)
-    asked = (
-        config.known_args_namespace.markexpr == "equivalence" or config.known_args_namespace.gateclock_engine
-    )
-    index = json.loads((folder / _INDEX).read_bytes()) if (folder / _INDEX).is_file() else {}
-    stale = [Path(one) for one, file in index.items() if place is None or Path(file).is_relative_to(place)]
-    for one in [*stale, *([folder] if asked and not index and folder.is_dir() else [])]:
-        from gateclock.report.folders import withdraw_pass
+    folder, options = _folder(config), config.known_args_namespace
+    if (folder / "certificate.json").is_file() or (folder / ".suites.json").is_file():
+        from gateclock.report.folders import withdraw_uncollected
 
-        withdraw_pass(one, "a later pytest run could not collect its tests")
+        withdraw_uncollected(
+            folder, place, asked=options.markexpr == "equivalence" or bool(options.gateclock_engine)
+        )
 
 
 def _session(config: pytest.Config) -> Any:
     if not config.pluginmanager.has_plugin(_NAME):
         from gateclock.checking.under_pytest import Session
 
-        config.pluginmanager.register(Session(config, _folder(config), _folder(config) / _INDEX), _NAME)
+        config.pluginmanager.register(Session(config, _folder(config)), _NAME)
     return config.pluginmanager.get_plugin(_NAME)

@@ -64,7 +64,7 @@ def attempt(subject: Subject, prop: Property, case: Case, trial: Trial | None = 
         fault = raised
         subject.hung |= raised.kind is FailureKind.HANG
     except Exception as error:
-        fault = _part_missing(subject) if subject.calls > calls else None
+        fault = _part_missing(subject, error) if subject.calls > calls else None
         if not fault and not trial.first_mismatch():
             what = (
                 f"is at fault: {error}"
@@ -80,12 +80,17 @@ def attempt(subject: Subject, prop: Property, case: Case, trial: Trial | None = 
     return Attempt(case, trial, _as_fault(mismatch) if mismatch else fault, mismatch, declined, earlier)
 
 
-def _part_missing(subject: Subject) -> Fault | None:
-    """A test may have raised because the engine's result is not formed as the reference's is."""
+def _part_missing(subject: Subject, error: Exception) -> Fault | None:
+    """A test may have raised `error` because the engine's result is not formed as the reference's is."""
+    if isinstance(error, InputError):
+        return None
     call = subject.last_call
     with suppress(Exception):
         ours, theirs = (dict(leaves(run(*call))) for run in (subject.run, subject.reference))
         for path, leaf in theirs.items():
+            # A reference may return more than the test asks for, and that part is not what it missed.
+            if isinstance(error, KeyError) and f".{error.args[0]}." not in f".{path}.":
+                continue
             name = path or "the result"
             if path not in ours:
                 held = ", ".join(filter(None, list(ours)[:_LISTED_REASONS])) or "no named parts"

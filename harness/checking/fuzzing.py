@@ -27,7 +27,7 @@ from gateclock.models.errors import InputError
 from gateclock.pool import completed
 from gateclock.properties import DEFAULT_MODEL
 from gateclock.properties.model import Case, Model
-from gateclock.report.folders import CASES, withdraw_pass
+from gateclock.report.folders import CASES, withdraw_sharing
 from gateclock.report.records import Failure, PropertyResult, Status, Verdict
 from gateclock.report.rule import Evidence, status_of, verdict_of
 from gateclock.report.text import failure_text
@@ -184,7 +184,7 @@ def fuzz(
             if (key := failure.finding) not in fuzzed.found:
                 fuzzed.found[key] = saved = with_saved_case(failure, target, folder)
                 if folder:
-                    withdraw_pass(folder, f"fuzzing {target.name} has since found {saved.case_file}")
+                    withdraw_sharing(folder, f"fuzzing {target.name} has since found {saved.case_file}")
             fuzzed.times_found[key] += 1
 
     def shifts() -> Iterator[int]:

@@ -1,6 +1,5 @@
 """A job's steps as pytest tests, and the reports of those that ran."""
 
-import json
 import re
 from collections.abc import Callable, Generator
 from contextlib import ExitStack
@@ -14,13 +13,13 @@ from pydantic import BaseModel
 from gateclock.checking.job import Job, Step, targets_of
 from gateclock.checking.subject import Target
 from gateclock.engines.adapter import Engine, Precision
-from gateclock.files import write_json
 from gateclock.models.errors import InputError
 from gateclock.properties import DEFAULT_MODEL
 from gateclock.properties.model import Model
 from gateclock.report.assembling import assemble
 from gateclock.report.folders import ReportFolder, withdraw_pass
 from gateclock.report.records import Outcome, Plan, Report
+from gateclock.report.suites import Placed, note_reports
 from gateclock.report.text import failure_text, report_text
 from gateclock.report.writing import PAGE_NAME
 from gateclock.terminal import inert
@@ -141,8 +140,8 @@ class _Draft:
 class Session:
     """A pytest plug-in. Under xdist the workers collect and run, and the controller writes the reports."""
 
-    def __init__(self, config: pytest.Config, folder: Path, index: Path) -> None:
-        self._config, self._folder, self._index = config, folder, index
+    def __init__(self, config: pytest.Config, folder: Path) -> None:
+        self._config, self._folder = config, folder
         self._checks: dict[str, _Check] = {}
         self._drafts: dict[str, _Draft] = {}
         self._held = ExitStack()
@@ -237,6 +236,8 @@ class Session:
                 self._held.enter_context(ReportFolder(folder, destination.plan, destination.cases_in))
                 for folder in destination.folders
             ]
+            placed = [Placed(one, destination.test_file, destination.cases_in) for one in destination.folders]
+            note_reports(self._folder, placed)
             self._drafts[destination.name] = _Draft(destination, folders)
         return self._drafts[destination.name]
 
@@ -284,13 +285,6 @@ class Session:
         saved = [
             result.failure.case_file for result in results if result.failure and result.failure.case_file
         ]
-        # Should a test file fail to import another time, this is how its reports are found.
-        index = json.loads(self._index.read_bytes()) if self._index.exists() else {}
-        index |= {
-            str(folder.path): str(draft.destination.test_file) for draft in drafts for folder in draft.folders
-        }
-        if drafts:
-            write_json(self._index, index, replace=True)
         for draft in drafts:
             report = assemble(draft.destination.plan, draft.outcomes)
             for folder in draft.folders:

@@ -8,6 +8,7 @@ from gateclock.files import locked, read_record
 from gateclock.models.errors import InputError
 from gateclock.report.assembling import assemble
 from gateclock.report.records import Plan, Report
+from gateclock.report.suites import placed_reports
 from gateclock.report.writing import JSON_NAME, write_report
 
 CASES = "cases"
@@ -26,6 +27,26 @@ def withdraw_pass(folder: Path, why: str) -> None:
         return
     if report.verdict == "pass":
         write_report(folder, _withdrawn(report, why))
+
+
+def withdraw_sharing(folder: Path, why: str) -> None:
+    """Withdraw each pass whose failing cases are kept in `folder`, and say `why`."""
+    suites = [one.folder for one in placed_reports(folder) if one.cases_in == folder.resolve()]
+    for one in (folder, *suites):
+        withdraw_pass(one, why)
+
+
+def withdraw_uncollected(main: Path, place: Path | None, *, asked: bool) -> None:
+    """Withdraw the passes of the suites in `place`, or of all, whose pytest runs use the report folder `main`.
+
+    If the run `asked` for gateclock's checks, a pass in `main` that no suite wrote is withdrawn too.
+    """
+    placed = placed_reports(main)
+    stale = [one.folder for one in placed if place is None or one.test_file.is_relative_to(place.resolve())]
+    if asked and all(one.folder != main.resolve() for one in placed):
+        stale.append(main)
+    for folder in stale:
+        withdraw_pass(folder, "a later pytest run could not collect its tests")
 
 
 class ReportFolder(ExitStack):

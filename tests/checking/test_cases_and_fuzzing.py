@@ -24,9 +24,10 @@ IGNORES_LAMBDA_Q = (
 )
 
 
-def test_the_stored_case_still_opens():
-    assert gateclock.replay(STORED, train).verdict == "pass"
-    assert gateclock.replay(STORED, FAULTY["lambda_q_ignored"]()).verdict == "fail"
+@pytest.mark.parametrize("stored", [STORED, STORED.with_name("case-2.json")])
+def test_the_stored_case_still_opens(stored):
+    assert gateclock.replay(stored, train).verdict == "pass"
+    assert gateclock.replay(stored, FAULTY["lambda_q_ignored"]()).verdict == "fail"
 
 
 def test_saved_cases_are_tried_first(one_property, tmp_path):
@@ -61,7 +62,7 @@ JSON = st.recursive(
 
 @given(st.data())
 def test_any_edit_of_a_case_is_replayed_or_refused(tmp_path_factory, data):
-    document = json.loads(STORED.read_text())
+    document = json.loads(data.draw(st.sampled_from([STORED, STORED.with_name("case-2.json")])).read_text())
     *parents, key = (
         data.draw(st.sampled_from([path for path, _ in leaves(document)])).split(".0")[0].split(".")
     )

@@ -56,9 +56,11 @@ def test_the_report_follows_its_schema_and_its_certificates_verify(failed):
         jsonschema.validate(document | {"verdict": "fine"}, SCHEMA)
 
 
-def test_the_stored_report_still_opens():
-    path = ROOT / "tests/formats/check-report-1.json"
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_stored_report_still_opens(version):
+    path = ROOT / f"tests/formats/check-report-{version}.json"
     assert read_record(path, Report).failures[0].property == "single-step"
+    assert "phi_train=[[1]]" in str(read_record(path, Report))
     assert gateclock.verify(path).to_json()["verdict"] == "pass"
 
 

@@ -5,6 +5,7 @@ import pickle
 from dataclasses import dataclass, replace
 from enum import Enum
 from fractions import Fraction
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -34,7 +35,7 @@ class Mode(Enum):
 
 
 def grid(dtype):
-    return torch.linspace(-3, 9, 120).reshape(10, 12).to(dtype)
+    return (torch.arange(120) / 8 - 3).reshape(10, 12).to(dtype)
 
 
 DTYPES = [
@@ -133,6 +134,20 @@ def test_one_bit_in_the_middle_of_a_large_array_is_a_difference(make):
     other[50_000] = -0.0
     assert first_difference({"x": [one]}, {"x": [other]}) == "x.0"
     assert first_difference({1: one, "1": one}, {1: other, "1": one}) == "1"
+
+
+def test_the_stored_nest_still_opens():
+    stored = json.loads((Path(__file__).parents[1] / "formats/case-2-nest.json").read_text())
+    expected = Holder(
+        [
+            grid(torch.bfloat16)[2:7, 1::3],
+            torch.tensor(ODD),
+            NESTS["expanded"],
+            NESTS["plain"],
+            NESTS["containers"],
+        ]
+    )
+    assert_alike(decode(stored["problem"], [Holder, Pair, Mode], "it"), expected)
 
 
 def test_a_class_that_was_not_offered_is_never_constructed():

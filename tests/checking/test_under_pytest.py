@@ -94,3 +94,57 @@ def test_an_engine_that_cannot_be_loaded_is_named_under_xdist(suite):
     ended, report = suite("-n", 1, engine="'missing.py:train'")
     assert (ended.code, report["verdict"]) == (2, "inconclusive")
     assert "cannot load engine 'missing.py:train'" in ended.out
+
+
+SEVERAL = """
+import pytest
+test_wrong = gateclock.suite(lambda problem, steps: 1 / 0, model=model, out="wrong", seed=5)
+test_gpu = pytest.mark.skip(gateclock.suite("no_such_gpu_library:train", model=model))
+test_gpu_model = pytest.mark.skip(gateclock.suite(train, model="no_such_gpu_library:MODEL"))
+class TestInAClass:
+    test_it = gateclock.suite(train, model=model)
+"""
+
+
+def write_suites(folder, more=""):
+    (folder / "test_mine.py").write_text(textwrap.dedent(SUITE).format(engine="train", gate=None) + more)
+
+
+def reports_in(folder):
+    paths = folder.rglob("certificate.json")
+    return {str(path.parent.relative_to(folder)): json.loads(path.read_text()) for path in paths}
+
+
+@pytest.mark.parametrize("options", [(), ("-n", 1)])
+def test_each_suite_has_its_own_report_and_a_skipped_one_is_not_loaded(
+    python, engine_file, tmp_path, options
+):
+    engine_file("")
+    write_suites(tmp_path, SEVERAL)
+    ended = python("-m", "pytest", *options)
+    assert ended.code == 1 and "2 failed, 4 passed" in ended.out, ended.out
+    reports = reports_in(tmp_path)
+    assert {name: report["verdict"] for name, report in reports.items()} == {
+        "wrong": "fail",
+        "reports/test_mine-test_mine": "pass",
+        "reports/test_mine-TestInAClass-test_it": "pass",
+        "reports/test_mine-test_gpu": "inconclusive",
+        "reports/test_mine-test_gpu_model": "inconclusive",
+    }
+    assert reports["wrong"]["seed"] == 5 and list(tmp_path.glob("wrong/cases/*.json"))
+
+
+@pytest.mark.parametrize("broken", ["test_mine.py", "conftest.py"])
+def test_a_pass_is_withdrawn_when_its_tests_cannot_be_imported(suite, python, tmp_path, broken):
+    assert suite()[1]["verdict"] == "pass"
+    (tmp_path / broken).write_text("import no_such_library")
+    assert python("-m", "pytest").code
+    assert [report["verdict"] for report in reports_in(tmp_path).values()] == ["inconclusive"] * 2
+
+
+def test_a_suite_whose_every_property_is_unclaimed_is_no_green_run(python, engine_file, tmp_path):
+    engine_file("")
+    only_batch = "test_mine = gateclock.suite(train, model=dataclasses.replace(model, properties=quick[-1:]))"
+    write_suites(tmp_path, only_batch)
+    ended = python("-m", "pytest")
+    assert ended.code == 1 and "no property applies" in ended.out

@@ -242,7 +242,9 @@ def test_a_missing_part_of_a_result_is_a_finding_and_a_slip_in_a_test_is_one_lin
     failure = gateclock.check(lambda problem, steps: {"loss": 1.0}, model=toy()).failures[0]
     assert (failure.kind, failure.message) == ("malformed result", "the result has no weights; it has loss")
     with pytest.raises(InputError, match=r"raised KeyError: 'los' \(test_what_passes.py, line"):
-        gateclock.check(correct, model=toy(test=lambda trial, case: trial.run(case.problem, 1)["los"]))
+        gateclock.check(
+            lambda *_: {"loss": 1.0}, model=toy(test=lambda trial, case: trial.run(case.problem, 1)["los"])
+        )
 
 
 def test_two_properties_of_one_name_are_refused():
