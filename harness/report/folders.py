@@ -1,17 +1,20 @@
 """A report's folder. A pass stays there only while nothing speaks against it."""
 
+import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
-from gateclock.files import locked, read_record
+from gateclock.files import locked, read_bytes, read_json, read_record
 from gateclock.models.errors import InputError
 from gateclock.report.assembling import assemble
 from gateclock.report.records import Plan, Report
 from gateclock.report.suites import placed_reports
-from gateclock.report.writing import JSON_NAME, write_report
+from gateclock.report.writing import JSON_NAME, PAGE_NAME, write_report
 
 CASES = "cases"
+# Every page of a check has these words near its top.
+_PAGE_MARK = b"gateclock certificate report"
 
 
 def case_files(folder: Path | None) -> list[Path]:
@@ -37,7 +40,7 @@ def withdraw_sharing(folder: Path, why: str) -> None:
 
 
 def withdraw_uncollected(main: Path, place: Path | None, *, asked: bool) -> None:
-    """Withdraw the passes of the suites in `place`, or of all, whose pytest runs use the report folder `main`.
+    """Withdraw the passes of the suites in `place`, or of all, that the report folder `main` knows of.
 
     If the run `asked` for gateclock's checks, a pass in `main` that no suite wrote is withdrawn too.
     """
@@ -58,6 +61,7 @@ class ReportFolder(ExitStack):
         self._known = set(case_files(self._cases_in))
         with ExitStack() as held:
             held.enter_context(locked(path))
+            _require_replaceable(path)
             # An incomplete report takes the old one's place, so that a killed run leaves no pass behind.
             write_report(path, assemble(plan, []))
             self.push(held.pop_all())
@@ -74,6 +78,25 @@ class ReportFolder(ExitStack):
             report = _withdrawn(report, f"a failure was saved in {new[0]} while this check ran")
         write_report(self.path, report)
         return report
+
+
+def _require_replaceable(folder: Path) -> None:
+    """A report replaces an earlier check's report, and never a proof or a file of the user's own."""
+    if not _is_report(taken := folder / JSON_NAME) or not _is_our_page(taken := folder / PAGE_NAME):
+        raise InputError(
+            f"{taken} is not the report of a check; move it, or write the report to another folder"
+        )
+
+
+def _is_report(path: Path) -> bool:
+    try:
+        return not path.exists() or bool(read_json(path, {Report.model_fields["kind"].default: sys.maxsize}))
+    except InputError:
+        return False
+
+
+def _is_our_page(path: Path) -> bool:
+    return not path.exists() or _PAGE_MARK in read_bytes(path)
 
 
 def _withdrawn(report: Report, why: str) -> Report:

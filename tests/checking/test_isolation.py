@@ -84,7 +84,8 @@ def test_a_hang_fails_once_and_writes_the_report(cli, engine_file, tmp_path):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_ended_check_leaves_no_worker_and_no_earlier_pass(engine_file, tmp_path, ending):
     (tmp_path / "reports").mkdir()
-    (tmp_path / "reports/certificate.json").write_text('{"verdict": "pass"}')
+    earlier = {"kind": "gateclock.check-report", "version": 1, "verdict": "pass"}
+    (tmp_path / "reports/certificate.json").write_text(json.dumps(earlier))
     check = subprocess.Popen(
         [sys.executable, "-m", "gateclock", "check", engine_file(HANGS)], cwd=tmp_path, stderr=subprocess.PIPE
     )

@@ -281,6 +281,14 @@ def test_a_folder_takes_one_check_at_a_time_and_heeds_a_failure_saved_meanwhile(
     assert verdict_in(tmp_path) == "inconclusive"
 
 
+@pytest.mark.parametrize("name", ["certificate.json", "certificate.html"])
+def test_a_report_replaces_no_other_file(tmp_path, name):
+    (tmp_path / name).write_text('{"mine": 1}')
+    with pytest.raises(InputError, match="is not the report of a check"):
+        gateclock.check(correct, model=toy(), out=tmp_path)
+    assert (tmp_path / name).read_text() == '{"mine": 1}'
+
+
 LAZY = "def engine(problem, steps):\n    import late\n    return train(problem, steps)"
 
 
