@@ -15,7 +15,7 @@ import gateclock
 from benchmarks.measure import Row, command, timed
 
 COLUMNS = ["step", "train_loss", "val_loss"]
-NOTE = "the peer is told the columns, and checks no cell"
+NOTE = "the peer is told the columns, checks no cell, and gives no plain reading"
 
 
 def by_hand(step: Any, train: Any, heldout: Any) -> tuple[str, int]:
@@ -58,7 +58,7 @@ def made_log(count: int) -> pl.DataFrame:
     noise = np.random.default_rng(0).uniform(0.98, 1.02, (4, count))
     train = (4.8 * np.exp(-step / 40) + 1e-4) * noise[0]
     heldout = (2.4 - 2.39 * np.tanh((step / step[-1] - 0.6) * 60)) * noise[1]
-    others = {"train_acc": noise[2] / 1.02, "val_acc": noise[3] / 1.02}
+    others = {"train_acc": np.exp(-train * noise[2]), "val_acc": np.exp(-heldout * noise[3])}
     return pl.DataFrame({"step": step, "train_loss": train, "val_loss": heldout} | others)
 
 
@@ -82,6 +82,18 @@ def rows() -> Iterator[Row]:
             ours = timed(partial(gateclock.classify, arrays), repeats)
             theirs = timed(partial(by_hand, *arrays.values()), repeats)
             yield Row("classify, in memory", size, ours, "NumPy", theirs, NOTE)
+        yield _many_runs(Path(folder, "seeds.csv"))
+
+
+def _many_runs(path: Path) -> Row:
+    def by_seed() -> list[tuple[str, int]]:
+        runs = pd.read_csv(path, usecols=["seed", *COLUMNS]).groupby("seed")
+        return [by_hand(*(run[name].to_numpy() for name in COLUMNS)) for _, run in runs]
+
+    pl.concat(made_log(1000).with_columns(seed=seed) for seed in range(360)).write_csv(path)
+    assert by_seed() == [(run.category, run.t90) for run in gateclock.classify(path).runs]
+    ours, theirs = timed(partial(gateclock.classify, path)), timed(by_seed)
+    return Row("classify, a seed column", "360 runs of 1,000 rows", ours, "pandas + NumPy", theirs, NOTE)
 
 
 def _commands(path: Path, size: str, *, cold: bool) -> Row:

@@ -1,155 +1,127 @@
-"""`classify`: the paper's endpoint, on anyone's training log."""
+"""`classify`: a plain reading and the paper's endpoint, for each run in anyone's training logs."""
 
 import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from gateclock.files import read_bytes
-from gateclock.logs.classification import Classification
-from gateclock.logs.curves import Curve, NanMeaning
-from gateclock.logs.names import Role
-from gateclock.logs.objects import read_object
-from gateclock.logs.reading import Log, file_table, may_be_cut, read_log
-from gateclock.models.arrays import Array, finite_number, whole_number
-from gateclock.models.errors import InputError, unknown
-from gateclock.models.gated.endpoint import PAPER, Endpoint, Thresholds, endpoint
+from gateclock.files import output_path
+from gateclock.logs.classification import Classification, Classifications, write_results
+from gateclock.logs.curves import OVERLAP_REMEDY, Curve, as_error
+from gateclock.logs.options import Options
+from gateclock.logs.plain_reading import plain_reading
+from gateclock.logs.records import read_object
+from gateclock.logs.roles import SIDES, roles
+from gateclock.logs.sheet import blaming
+from gateclock.logs.sources import sheets
+from gateclock.logs.table import long_table
+from gateclock.models.errors import InputError
+from gateclock.models.gated.endpoint import PAPER, endpoint
 
 _SEEN_FAILURES = "nonfinite", "train-relapse", "test-relapse"
 
 
-def classify(
-    log: Any,
-    *,
-    step: str | None = None,
-    train: str | None = None,
-    heldout: str | None = None,
-    window: int | None = None,
-    y_power: float | None = None,
-    reference_risk: float = 0.0,
-    every: int | None = None,
-    nan: NanMeaning | None = None,
-    thresholds: Thresholds = PAPER,
-) -> Classification:
-    """The endpoint of a log: a file's path, a dict of columns, a data frame, a list of rows or a `Trace`.
+def classify(log: Any, *, out: Path | str | None = None, **options: Any) -> Classification | Classifications:
+    """Say whether and when each run in a log grokked, and give the paper's endpoint beside that.
 
-    `step`, `train` and `heldout` name columns, and are found by their usual names if left out. `y_power`
-    (Y_T) is the first train loss unless given. `every` is the steps between rows of a log that has no step
-    column. `nan` says whether NaN is "divergence" or a "gap", for a log in which it comes and goes.
+    Args:
+        log: a path, a list of paths, a dict of columns, a data frame, a list of rows or a `Trace`.
+        out: a folder for `classification.csv` and `classification.png`.
+        step, train, heldout, train_accuracy, heldout_accuracy: names, where the usual ones do not serve.
+        run, one_run: the columns that tell runs apart; or true, to take all that is given as one run.
+        every: the steps between rows, in place of a step column.
+        nan: whether NaN is "divergence" or a "gap", where it comes and goes.
+        overlap: which rows stand where steps are logged again: the "first", the "last", or all by "sort".
+        log_base: "e", 2 or 10, if the losses are logarithms.
+        y_power, reference_risk: Y_T (by default the first train loss), and a perfect model's held-out loss.
+        window, thresholds: the paper's constants. `window` overrides that of `thresholds`.
+
+    Returns:
+        A `Classification`, or for several runs `Classifications`, whose `runs` holds one for each.
     """
-    wanted = _wanted({"step": step, "train": train, "heldout": heldout}, every)
-    if every is not None:
-        every = whole_number("every", every, least=1)
-    if nan not in (None, *get_args(NanMeaning)):
-        raise unknown("meaning of NaN", str(nan), get_args(NanMeaning))
-    if y_power is not None:
-        y_power = finite_number("y_power", y_power, above=0)
-    reference_risk = finite_number("reference_risk", reference_risk)
-    thresholds = thresholds if window is None else replace(thresholds, window=window)
-    judge = partial(_judge, y_power=y_power, reference_risk=reference_risk, thresholds=thresholds)
-    if not isinstance(log, str | os.PathLike):
-        return judge(read_log(read_object(log), wanted, every, nan), None)
-    path = Path(log)
-    data = read_bytes(path)
-    try:
-        table = file_table(data, path.suffix.lower(), [name for name in wanted.values() if name])
-        return judge(read_log(table, wanted, every, nan), str(path))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    said, table_file = Options(**options), output_path(out, "classification.csv")
+    given = log if isinstance(log, list | tuple) else [log]
+    paths = list(dict.fromkeys(Path(path) for path in given if isinstance(path, str | os.PathLike)))
+    found = [sheet for path in paths for sheet in sheets(path, said.named)]
+    runs = long_table(found or [(None, read_object(log))], said)
+    # A W&B column that is named in full picks its run too.
+    full = {name.lower() for name in said.named if " - " in name}
+    runs = {name: run for name, run in runs.items() if full & {one.column.lower() for one in run}} or runs
+    whole = {name: run for name, run in runs.items() if any(len(curve.steps) > 1 for curve in run)}
+    notes = tuple(f"run {name!r} has no curve, and was left out" for name in runs if name not in whole)
+    results, source = [], ", ".join(map(str, paths)) if len(paths) < 4 else f"{len(paths):,} logs"
+    for name, run in (whole or runs or {"": []}).items():
+        with blaming(": ".join(filter(None, [source, name and f"run {name!r}"]))):
+            one = _beyond_doubt(roles(run, said), said)
+        results.append(replace(one, run=name, source=source or None))
+    if table_file:
+        write_results(table_file, results)
+    if results[1:] or (notes and paths[1:]):
+        return Classifications(tuple(results), notes)
+    return replace(results[0], notes=results[0].notes + notes)
 
 
-def _wanted(columns: dict[Role, str | None], every: int | None) -> dict[Role, str | None]:
-    for role, name in columns.items():
-        if not isinstance(name, str | None):
-            raise InputError(f"{role} takes the name of a column, not a {type(name).__name__}")
-    if every is not None and columns.pop("step") is not None:
-        raise InputError("give --step or --every, not both")
-    return columns
+def _beyond_doubt(chosen: dict[str, Curve], options: Options) -> Classification:
+    """The result, if it is the same however the doubtful rows are taken. Otherwise the user is asked."""
+    result, doubt = _judged(chosen, options)
+
+    def is_changed_by(curves: dict[str, Curve], overlap: str | None) -> bool:
+        other = _judged(curves, replace(options, overlap=overlap))[0]
+        return any(vars(other)[key] != vars(result)[key] for key in ("reading", "category", *result.brackets))
+
+    if doubt and not options.overlap and (is_changed_by(chosen, "first") or is_changed_by(chosen, "sort")):
+        raise InputError(f"{doubt}, and the result depends on which rows stand; {OVERLAP_REMEDY}")
+    cut = {k: replace(c, steps=c.steps[:-1], values=c.values[:-1]) for k, c in chosen.items() if c.open_ended}
+    if cut and is_changed_by(chosen | cut, options.overlap):  # "1.5e-07" cut to "1.5" is still a number
+        raise InputError("its last line has no line end, and may be cut short; end that line or delete it")
+    return result
 
 
-def _judge(
-    log: Log, source: str | None, *, y_power: float | None, reference_risk: float, thresholds: Thresholds
-) -> Classification:
-    scale = y_power or _first_train_loss(log)
-    find = partial(_endpoint, y_power=scale, reference_risk=reference_risk, thresholds=thresholds)
-    found, steps = find(log.train, log.heldout)
-    if log.open_ended:
-        # "1.5e-07" cut to "1.5" is still a number. It is trusted if the row above would say the same.
-        role, place = log.open_ended
-        curves = (_held(log.train), log.heldout) if role == "train" else (log.train, _held(log.heldout))
-        if _outcome(find(*curves)[0]) != _outcome(found):
-            raise may_be_cut(place)
-    times = {name: getattr(found, name) for name in ("t_mem", "t10", "t50", "t90")}
+def _judged(chosen: dict[str, Curve], options: Options) -> tuple[Classification, str | None]:
+    """The endpoint prefers each side's loss, and the reading its accuracy."""
+    # Chance may be below one per cent, so the train accuracy too can show that the unit is per cent.
+    per_cent = {key for key in chosen.keys() - SIDES if (chosen[key].values > 1.001).any()}
+    full_marks = {key: 100 if per_cent & {key, "train-accuracy"} else 1 for key in chosen.keys() - SIDES}
+    found = {key: as_error(one, options, full_marks.get(key)) for key, one in chosen.items()}
+    train, heldout = (found.get(side) or found[f"{side}-accuracy"] for side in SIDES)
+    read = found.get("train-accuracy", train), found.get("heldout-accuracy", heldout)
+    gap, floor = max(np.diff(one.steps).max(initial=0) for one in (train, heldout)), options.reference_risk
+    if options.every and abs(train.steps[-1] - heldout.steps[-1]) > gap:
+        raise InputError("--every cannot line up curves that differ in length; give each row its step")
+    if (scale := options.y_power or train.first()) <= 0:
+        raise InputError(f"the first train error is {scale:g}, which cannot serve as Y_T; give --y-power")
+    limits, span = options.thresholds, int(np.ptp(train.steps)) + 1
+    is_short = options.window is None and span < limits.window == PAPER.window
+    if is_short or options.window is not None:
+        limits = replace(limits, window=max(span // 20, 1) if options.window is None else options.window)
+    find = partial(endpoint, y_power=scale, reference_risk=floor, thresholds=limits)
+    paper = find(train.at(steps := train.steps_with(heldout)), heldout.at(steps), steps=steps)
+    # Past the end of one curve, the other can still show a failure, but cannot lengthen the tail.
+    if (end := min(train.steps[-1], heldout.steps[-1])) < steps[-1] and paper.category not in _SEEN_FAILURES:
+        paper = find(train.at(steps := steps[steps <= end]), heldout.at(steps), steps=steps)
+    notes = {note: True for one in found.values() for note in one.notes} | {
+        "the log is shorter than the paper's window; if its steps count rows, --every scales them": is_short,
+        f"Y_T is from step {train.steps[0]:,.0f}, and may be low": not options.y_power and train.steps[0] > 1,
+        "E_mem is from a step near t_mem": paper.t_mem is not None and paper.t_mem not in heldout.steps,
+        "a missing loss is replaced by 1 - accuracy": train.is_accuracy or heldout.is_accuracy,
+        f"{gap:,.0f} steps go unlogged, so one value can fill a window": gap >= limits.window > 1,
+    }
+    timed_on = {"t_mem": train, "t10": heldout, "t50": heldout, "t90": heldout}
+    columns = {"step": train.step_column, "train": train.column, "heldout": heldout.column}
     return Classification(
-        **vars(found),
-        source=source,
-        columns=log.columns,
-        brackets={
-            name: None
-            if time is None
-            else ((log.train if name == "t_mem" else log.heldout).step_before(time), time)
-            for name, time in times.items()
-        },
+        **vars(paper),
+        reading=plain_reading(*read, options.y_power, floor if read[1] is heldout else 0),
+        columns={role: name for role, name in columns.items() if name},
+        brackets={name: curve.bracket(getattr(paper, name)) for name, curve in timed_on.items()},
         y_power=scale,
-        y_power_given=y_power is not None,
-        reference_risk=reference_risk,
-        window=thresholds.window,
+        y_power_given=options.y_power is not None,
+        reference_risk=floor,
+        window=limits.window,
         rows=len(steps),
         last_step=int(steps[-1]),
-        notes=(*log.notes, *_cautions(log, found, steps, y_power is None, thresholds.window)),
-    )
-
-
-def _first_train_loss(log: Log) -> float:
-    """The first finite one. A log without any is nonfinite at every scale."""
-    finite = np.isfinite(log.train.values)
-    first = float(log.train.values[finite.argmax()]) if finite.any() else 1.0
-    if first <= 0:
-        raise InputError(f"the first train loss is {first:g}, which cannot serve as Y_T; give --y-power")
-    return first
-
-
-def _endpoint(train: Curve, heldout: Curve, **scales: Any) -> tuple[Endpoint, Array]:
-    """The endpoint, and the steps it was read on. Each loss keeps its value until it is next logged."""
-    if np.array_equal(train.steps, heldout.steps):
-        return endpoint(train.values, heldout.values, steps=train.steps, **scales), train.steps
-    steps = np.union1d(train.steps, heldout.steps)
-    losses = train.at(steps), heldout.at(steps)
-    whole = endpoint(*losses, steps=steps, **scales)
-    # Past the end of one curve, the other can still show a failure, but cannot lengthen the tail.
-    shared = int(np.searchsorted(steps, min(train.steps[-1], heldout.steps[-1]), side="right"))
-    if shared == len(steps) or whole.category in _SEEN_FAILURES:
-        return whole, steps
-    return endpoint(losses[0][:shared], losses[1][:shared], steps=steps[:shared], **scales), steps[:shared]
-
-
-def _held(curve: Curve) -> Curve:
-    """The curve with its last value replaced by the one before."""
-    return Curve(curve.steps, np.append(curve.values[:-1], curve.values[-2:][0]))
-
-
-def _outcome(found: Endpoint) -> tuple[object, ...]:
-    return found.category, found.t_mem, found.t10, found.t50, found.t90
-
-
-def _cautions(log: Log, found: Endpoint, steps: Array, default_scale: bool, window: int) -> list[str]:
-    """Where sparse logging makes the result weaker than it looks."""
-    notes = []
-    if default_scale and log.train.steps[0] > 1:
-        notes.append(f"Y_T is from step {log.train.steps[0]:,.0f}, so it may be low; --y-power sets it")
-    if found.t_mem is not None:
-        before = log.heldout.step_before(found.t_mem + 1)
-        nearest = log.heldout.steps[0] if before is None else before
-        if nearest != found.t_mem:
-            notes.append(f"E_mem is the held-out loss of step {nearest:,.0f}, since none is logged at t_mem")
-    for role, curve in ("train", log.train), ("held-out", log.heldout):
-        if curve.steps[-1] > steps[-1]:
-            notes.append(
-                f"the {role} loss goes on to step {curve.steps[-1]:,.0f}; the tail needs both losses"
-            )
-        if (gap := np.diff(curve.steps).max(initial=0)) >= window > 1:
-            notes.append(f"the {role} loss goes {gap:,.0f} steps unlogged, so one value can fill a window")
-    return notes
+        notes=tuple(note for note, holds in notes.items() if holds),
+        curves=read,
+    ), next((curve.doubt for curve in found.values() if curve.doubt), None)

@@ -1,92 +1,64 @@
 """What a column's name says that it holds."""
 
 import re
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Literal
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from gateclock.models.errors import InputError
-
-Role = Literal["step", "train", "heldout"]
-ROLES: dict[Role, str] = {"step": "step", "train": "train loss", "heldout": "held-out loss"}
-
-# Best first. W&B's own `Step` counts calls to its logger, so a trainer's global step comes before it.
-_STEPS = [
-    re.compile(rf"(?:trainer|training|train|history|metrics|logs?)?(?:{names})")
-    for names in (
-        r"(?:global|optimizer|optimiser|opt)step",
-        r"step",
-        r"steps|numsteps|iterations?|iters?|iternum|itr|it|updates?|numupdates",
-        r"t",
-        r"epochs?",
-    )
-]
-_PLAIN_STEP = 1
-# A name is taken for a loss only if it is made wholly of these words, so `train_acc`, `val_error`,
-# `best_val_loss` and W&B's `val_loss__MIN` are not.
+# The names of columns that say where a value belongs, best first. W&B's `Step` counts calls to its logger.
+_COUNTS = "(?:global|optimi[sz]er|opt)step", "step", "(?:num)?(?:steps|updates?)|iter(?:ations?|s|num)?|itr?"
+_OWNERS = "(?:trainer|training|train|val|eval|test|history|metrics|logs?|logged)?"
+_KEYS = {
+    "step": [f"{_OWNERS}(?:{names})" for names in (*_COUNTS, "t", "epochs?")],
+    "run": ["(?:random|model|init|data)?seed|(?:run|trial|experiment|exp)(?:id|uuid|name|idx)?|fold|rep"],
+    "split": ["split|phase|mode|stage|set|subset|dataset|partition|type"],
+    "metric": ["metric|metricname|tag|key|variable", "name"],
+    "value": ["value|metricvalue"],
+}
+_TRAIN = "training|train|trn"
+_HELDOUT = "heldout|holdout|validation|valid|val|testing|test|evaluation|eval|dev"
+_LOSS, _ACCURACY = "losses|loss|risks?|cost|r?mse|mae|nll|crossentropy|xent|b?ce", "accurac(?:y|ies)|accs?"
+# A name must be made wholly of these words, so `val_error`, `best_val_loss` and `val_loss__MIN` mean nothing.
 _WORD = re.compile(
-    r"(?P<train>training|train|trn)"
-    r"|(?P<other>values?|average|avg|mean|total|full|epoch|step|batch|set|metrics?|logs?|history|charts|nats)"
-    r"|(?P<heldout>heldout|holdout|validation|valid|val|testing|test|evaluation|eval|dev)"
-    r"|(?P<loss>losses|loss|risks?|cost|rmse|mse|mae|nll|crossentropy|xent|bce|ce)"
+    rf"(?P<train>{_TRAIN})|(?P<other>values?|average|avg|mean|total|full|epoch|step|batch|set|metrics?|logs?"
+    rf"|history|charts|nats)|(?P<heldout>{_HELDOUT})|(?P<loss>{_LOSS})|(?P<accuracy>{_ACCURACY})"
 )
-_SCORE = re.compile(r"accura|acc(?![a-z])|accs|(?<![a-z])(?:top_?\d|f1|auc|auroc)(?![a-z])", re.IGNORECASE)
-NAMED_LOSS, BARE_LOSS, BARE_SIDE = range(3)  # as in `train_loss`, `loss` and `train`
+SIDE_WORD = re.compile(rf"[-_. ]?(?<![a-z])({_TRAIN}|{_HELDOUT})(?![a-z])", re.I)
+KIND_WORD = re.compile(rf"[-_. ]?(?<![a-z])({_LOSS}|{_ACCURACY})(?![a-z])", re.I)
+SCORE = re.compile(r"(?!.*loss).*(?:accura|accs?(?![a-z])|(?<![a-z])(?:top_?\d|f1|auc|auroc)(?![a-z]))", re.I)
+LOGARITHM = re.compile(rf"(?:ln|log\d*)[_ (]+(?:{_TRAIN}|{_HELDOUT})", re.I)
 
 
-@lru_cache(maxsize=1024)
-def meaning(name: str) -> tuple[Role, int] | None:
-    """The role that a column's name suggests, and its rank among the names of that role: 0 is the best."""
-    # W&B's export puts the run's name and " - " before each metric.
-    return _meaning(name) or _meaning(name.rpartition(" - ")[2])
+class Meaning(NamedTuple):
+    side: str = ""  # train or heldout; nothing if the name is not a usual one
+    data: str = ""  # tells `val` from `test`, but not from `validation`
+    names_side: bool = False  # a bare `loss` does not
+    kind: str = ""  # loss or accuracy; nothing in a bare `train` or `test`
 
 
-def is_epoch(name: str) -> bool:
-    return meaning(name) == ("step", len(_STEPS) - 1)
-
-
-def best(role: Role, names: Sequence[str]) -> list[str]:
-    """The names that suggest `role` the most strongly."""
-    ranks = [(found[1], name) for name in names if (found := meaning(name)) and found[0] == role]
-    top = min(ranks, default=(0, ""))[0]
-    return [name for rank, name in ranks if rank == top]
-
-
-def rival_steps(step: str, names: Sequence[str]) -> list[str]:
-    """The names that have as good a claim as `step`, if it is the name that W&B gives its own counter."""
-    is_plain = meaning(step) == ("step", _PLAIN_STEP)
-    return [name for name in names if is_plain and meaning(name) == ("step", _PLAIN_STEP + 1)]
-
-
-def find(role: Role, wanted: str, names: Sequence[str]) -> str:
-    """The column that the user named for `role`, in whatever letter case."""
-    alike = [wanted] if wanted in names else [n for n in names if n.lower() == wanted.strip().lower()]
-    if len(alike) != 1:
-        raise InputError(f"no one column is named {wanted!r}; the columns are {listed(names)}")
-    if role != "step" and _SCORE.search(alike[0].rpartition(" - ")[2]) and "loss" not in alike[0].lower():
-        raise InputError(
-            f"{alike[0]!r} is a score, not a loss; the endpoint is defined on losses, which fall"
-        )
-    return alike[0]
-
-
-def listed(names: Sequence[str]) -> str:
-    shown = ", ".join(repr(name[:60]) for name in names[:16])
-    return shown + (f" and {len(names) - 16:,} more" if len(names) > 16 else "") or "none"
-
-
-def _meaning(name: str) -> tuple[Role, int] | None:
+def meaning(name: str) -> Meaning:
     letters = re.sub(r"[\W_]+", "", name.lower())
-    for rank, pattern in enumerate(_STEPS):
-        if pattern.fullmatch(letters):
-            return "step", rank
-    words = list(_WORD.finditer(letters))
-    if sum(len(word[0]) for word in words) != len(letters):
-        return None
-    kinds = {word.lastgroup for word in words}
-    if {"train", "heldout"} <= kinds:
-        return None
-    side: Role = "heldout" if "heldout" in kinds else "train"
-    if "loss" in kinds:
-        return side, NAMED_LOSS if side in kinds else BARE_LOSS
-    return (side, BARE_SIDE) if kinds == {side} else None
+    found = {str(word.lastgroup): word[0] for word in _WORD.finditer(letters)}
+    sides, kinds = found.keys() & {"train", "heldout"}, found.keys() & {"loss", "accuracy"}
+    if _WORD.sub("", letters) or len(sides) > 1 or not (len(kinds) == 1 or len(found) == len(sides) == 1):
+        return Meaning()
+    return Meaning("".join(sides) or "train", found.get("heldout", "train")[:3], bool(sides), "".join(kinds))
+
+
+def run_and_metric(name: str) -> tuple[str, str]:
+    """W&B's export puts the run's name and " - " before each metric."""
+    return ("", name) if " - " not in name or meaning(name).side else name.rpartition(" - ")[::2]
+
+
+def ranked(key: str, names: Iterable[str]) -> dict[str, int]:
+    """Those of `names` that are usual for a key column, best first, each with its rank."""
+    bare = {name: re.sub(r"[\W_]+", "", run_and_metric(name)[1].lower()) for name in names}
+    return {n: rank for rank, usual in enumerate(_KEYS[key]) for n in bare if re.fullmatch(usual, bare[n])}
+
+
+def is_usual(name: str) -> bool:
+    return bool(meaning(run_and_metric(name)[1]).side) or any(ranked(key, [name]) for key in _KEYS)
+
+
+def listed(names: Iterable[str]) -> str:
+    shown = [repr(name[:60]) for name in dict.fromkeys(names)]
+    return ", ".join(shown[:16]) + (f" and {len(shown) - 16:,} more" if len(shown) > 16 else "") or "none"

@@ -19,6 +19,10 @@ BRACKETS = {"t_mem": (100, 200), "t10": (3900, 4000), "t50": (4100, 4200), "t90"
 CLEAN = "genuine", BRACKETS, 2.5, 81, 8000
 
 
+def records(rows):
+    return [dict(zip(NAMES, row, strict=True)) for row in rows]
+
+
 def outcome(result):
     return result.category, result.brackets, result.y_power, result.rows, result.last_step
 

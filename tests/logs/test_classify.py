@@ -7,7 +7,19 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from logs.samples import BRACKETS, CLEAN, COLUMNS, NAMES, RECORDS, ROWS, classified, lines, outcome, table
+from logs.samples import (
+    BRACKETS,
+    CLEAN,
+    COLUMNS,
+    NAMES,
+    RECORDS,
+    ROWS,
+    classified,
+    lines,
+    outcome,
+    records,
+    table,
+)
 
 import gateclock
 from gateclock import InputError, classify
@@ -16,14 +28,10 @@ from gateclock.logs.names import meaning
 from gateclock.models.gated.endpoint import endpoint_of
 
 
-def records(rows):
-    return [dict(zip(NAMES, row, strict=True)) for row in rows]
-
-
 def test_the_command_says_what_it_took_and_assumed(cli, tmp_path):
     (tmp_path / "log.csv").write_text(table())
     shown = cli("classify", "log.csv")
-    assert shown.code == 0
+    assert shown.code == 0 and shown.out.startswith("grokked at 4,400, after memorising at 200\n")
     for fact in "genuine", "'val_loss'", "Y_T = 2.5 (the first", "R_ref = 0", "after step 4,300, by 4,400":
         assert fact in shown.out
     found = cli("classify", "log.csv", "--json").json
@@ -44,6 +52,12 @@ def test_the_options_change_the_endpoint(cli, tmp_path):
     assert found("--window", 3602).json["category"] == "no-stable-t90"
     assert found("--y-power", 250).json["t_mem"] == 0
     assert found("--reference-risk", 0.9).json["t90"] == 4200
+    assert found("--memorization", 1e-6).json["category"] == "no-stable-memorization"
+    assert found("--progress", 0.1, 0.15, 0.5).json["t90"] == 4200
+    assert found("--min-delay", 4201).json["category"] == "not-delayed"
+    assert found("--max-width", 0.09).json["category"] == "not-sudden"
+    assert found("--min-tail", 3601).json["category"] == "insufficient-tail"
+    assert found("--tail-share", 0.9).json["category"] == "insufficient-tail"
     for bad in ("--window", 0), ("--y-power", 0), ("--y-power", "nan"), ("--every", 5), ("--nan", "x"):
         assert found(*bad).refusal()
 
@@ -91,7 +105,9 @@ def test_rows_are_not_taken_for_steps_unasked():
     with pytest.raises(InputError, match="--every"):
         classify(history)
     assert outcome(classify(history, every=100)) == CLEAN
-    assert "epochs" in classify(history | {"epoch": COLUMNS["step"]}).notes[0]
+    long = [{"metric": name, "value": x} for name, cells in history.items() for x in cells[:: len(name) // 4]]
+    with pytest.raises(InputError, match="cannot line up"):
+        classify(long, every=100)
 
 
 @pytest.mark.parametrize(
@@ -107,22 +123,34 @@ def test_rows_are_not_taken_for_steps_unasked():
     ],
 )
 def test_other_measures_are_never_taken_for_losses(name):
-    assert meaning(name) is None
+    assert meaning(name).kind != "loss"
 
 
-def test_an_accuracy_is_refused_even_by_name_or_under_a_bare_one():
+def test_an_accuracy_is_never_taken_for_a_loss():
     accuracy = [1 - loss / 2.5 for loss in COLUMNS["val_loss"]]
-    with pytest.raises(InputError, match="a score, not a loss"):
+    with pytest.raises(InputError, match="a score, not a loss; give it with --heldout-accuracy"):
         classify(COLUMNS | {"val_acc": accuracy}, heldout="val_acc")
     bare = dict(zip(("step", "train", "test"), COLUMNS.values(), strict=True))
     assert outcome(classify(bare)) == CLEAN
-    with pytest.raises(InputError, match="'test' rises, as an accuracy would"):
+    with pytest.raises(InputError, match="'test' rises; name it with --heldout-accuracy"):
         classify(bare | {"test": accuracy})
+    assert outcome(classify(bare | {"test": accuracy}, heldout_accuracy="test")) == CLEAN
+    with pytest.raises(InputError, match="not an accuracy"):
+        classify(bare | {"test": [200] * 81}, heldout_accuracy="test")
+
+
+@pytest.mark.parametrize(("name", "size"), [("train_loss", 1), ("log_train_loss", 1e6)])
+def test_a_logarithm_is_no_loss(name, size):
+    train, heldout = (np.log10(size * np.array(COLUMNS[name])) for name in NAMES[1:])
+    log = {"step": COLUMNS["step"], name: train, "val_loss": heldout}
+    with pytest.raises(InputError, match="--log-base"):
+        classify(log)
+    assert classify(log, log_base=10).brackets == BRACKETS
 
 
 def test_two_candidates_are_a_question():
     log = COLUMNS | {"test_loss": [1.0] * len(ROWS)}
-    with pytest.raises(InputError, match="any of 'val_loss', 'test_loss'; choose one with --heldout"):
+    with pytest.raises(InputError, match="'val_loss', 'test_loss'; choose one with --heldout"):
         classify(log)
     assert classify(log, heldout="test_loss").category == "no-stable-t90"
     with pytest.raises(InputError, match="different columns"):
@@ -141,46 +169,56 @@ def test_a_loggers_counter_is_not_taken_for_the_trainers():
 
 
 ABANDONED = [(step, math.nan, 9.0) for step in range(3000, 3500, 100)]
-REORDERED = {
+UNSORTED = {
     "reversed": ROWS[::-1],
     "shuffled": random.Random(0).sample(ROWS, len(ROWS)),
     "two rows swapped": [*ROWS[:10], ROWS[11], ROWS[10], *ROWS[12:]],
     "parts out of order": ROWS[:20] + ROWS[50:] + ROWS[20:50],
     "every row twice": sorted(ROWS * 2),
-    "a step logged again": [*ROWS[:50], (5000, 9.0, 9.0), *ROWS[50:]],
     "resumed alike": ROWS[:50] + ROWS[30:],
-    "resumed after diverging": ROWS[:30] + ABANDONED + ROWS[30:],
-    "resumed off the grid": ROWS[:30] + [(s + 50, t, v) for s, t, v in ABANDONED] + ROWS[30:],
-    "resumed and stopped sooner": [*ROWS[:70], *((s, 9.0, 9.0) for s in range(7000, 9000, 100)), *ROWS[70:]],
-    "a last row about the best step": [*ROWS, (4400, 0.0, 0.11)],
-    "last rows about the best and last steps": [*ROWS, (4400, 0.0, 0.11), (8000, 0.0, 0.11)],
-    "resumed, and a last row about the best step": ROWS[:30] + ABANDONED + ROWS[30:] + [(4400, 0.0, 0.11)],
-    "resumed near the end": [*ROWS[:78], (7800, 9.0, 9.0), (7900, 9.0, 9.0), *ROWS[78:]],
+    "resumed, with values that change nothing": ROWS[:35] + [(s, t * 1.1, v) for s, t, v in ROWS[30:]],
+}
+# Each has the way of reading it that gives the clean result.
+OVERLAPPING = {
+    "a step logged again": ([*ROWS[:50], (5000, 9.0, 9.0), *ROWS[50:]], "last"),
+    "resumed after diverging": (ROWS[:30] + ABANDONED + ROWS[30:], "last"),
+    "resumed off the grid": (ROWS[:30] + [(s + 50, t, v) for s, t, v in ABANDONED] + ROWS[30:], "last"),
+    "resumed and stopped sooner": ([*ROWS[:70], (7000, 9.0, 9.0), (9000, 9.0, 9.0), *ROWS[70:]], "last"),
+    "a last row about the best step": ([*ROWS, (4400, 0.0, 0.11)], "first"),
+    "reversed, with a step logged again": ([(5000, 9.0, 9.0), *ROWS[::-1]], "sort"),
 }
 
 
-@pytest.mark.parametrize("order", REORDERED)
-def test_a_restarted_or_unsorted_run_gives_the_clean_result_and_a_note(order):
-    result = classify(records(REORDERED[order]))
+@pytest.mark.parametrize("order", UNSORTED)
+def test_an_order_that_leaves_no_doubt_gives_the_clean_result_and_a_note(order):
+    result = classify(records(UNSORTED[order]))
     assert outcome(result) == CLEAN
     assert result.notes
 
 
-def test_a_long_way_back_is_not_taken_for_one_summary_after_another():
-    step = np.r_[0:20_000, 19_998:0:-1]
-    loss = 1.0 + (np.arange(len(step)) >= 20_000)
-    with pytest.raises(InputError, match="keep one run in the log"):
-        classify({"step": step, "loss": loss, "val_loss": loss})
+@pytest.mark.parametrize("order", OVERLAPPING)
+def test_rows_that_would_change_the_answer_are_dropped_only_when_asked(order):
+    rows, overlap = OVERLAPPING[order]
+    with pytest.raises(InputError, match=r"the result depends on which rows stand.*--overlap"):
+        classify(records(rows))
+    assert outcome(classify(records(rows), overlap=overlap)) == CLEAN
 
 
 OTHER_SEED = [(step, train * 1.1, heldout * 1.1) for step, train, heldout in ROWS]
 
 
 @pytest.mark.parametrize(
-    "rows", [ROWS + OTHER_SEED, sorted(ROWS + OTHER_SEED), random.Random(0).sample(ROWS + OTHER_SEED, 162)]
+    "rows",
+    [
+        ROWS + OTHER_SEED,
+        ROWS + [(s + 50, t, v) for s, t, v in OTHER_SEED],
+        sorted(ROWS + OTHER_SEED),
+        sorted(ROWS + OTHER_SEED[:20]),
+        random.Random(0).sample(ROWS + OTHER_SEED, 162),
+    ],
 )
-def test_two_runs_in_one_log_are_refused(rows):
-    with pytest.raises(InputError, match="keep one run in the log"):
+def test_two_runs_that_nothing_tells_apart_are_refused_even_if_they_agree(rows):
+    with pytest.raises(InputError, match="tell runs apart with --run"):
         classify(records(rows))
 
 
@@ -199,7 +237,7 @@ def test_nan_and_null_in_json(tmp_path):
     for loss, category in (math.nan, "nonfinite"), (math.inf, "nonfinite"), (None, "genuine"):
         result = classified(tmp_path, lines(records([*ROWS, (8100, loss, loss)])))
         assert result.category == category
-    assert result.notes == ("no loss is logged after step 8,000, though rows go on to 8,100",)
+    assert result.notes == ("nothing is logged in its last rows, which go on to step 8,100",)
     assert classify(records((step, math.nan, math.nan) for step in range(9))).category == "nonfinite"
 
 
@@ -222,7 +260,7 @@ def test_losses_on_their_own_steps_each_keep_their_own_brackets():
         "t90": (4030, 4430),
     }
     assert (result.category, result.last_step) == ("genuine", 8000)
-    assert "E_mem is the held-out loss of step 30" in result.notes[0]
+    assert "E_mem is from a step near t_mem" in result.notes[0]
 
 
 def test_past_the_end_of_one_curve_the_other_can_fail_but_adds_no_tail():

@@ -1,6 +1,7 @@
 """Logs as trainers and spreadsheets save them: the clean result, or one line that names the cause."""
 
 import json
+import pickle
 import re
 from contextlib import suppress
 
@@ -14,6 +15,7 @@ from gateclock.models import limits
 
 CSV, SEMICOLONS = table(), table(separator=";").replace(".", ",")
 WANDB = [f"best-test-7 - {side}/loss{end}" for side in ("train", "val") for end in ("", "__MIN", "__MAX")]
+LONG = [(s, name, value) for s, *losses in ROWS for name, value in zip(NAMES[1:], losses, strict=True)]
 SAME = {
     "csv": CSV,
     "tsv": table(separator="\t"),
@@ -46,6 +48,20 @@ SAME = {
     "wandb": table(
         [[f'"{cell}"' for cell in (s // 100, s, t, 0, 9, v, 0, 9)] for s, t, v in ROWS],
         [f'"{name}"' for name in ("Step", "trainer/global_step", *WANDB)],
+    ),
+    "long": table(LONG, ("step", "metric", "value")),
+    "long, with text in other metrics": table([*LONG, (0, "optimizer", "adamw")], ("step", "tag", "value")),
+    "long, by split and metric": table(
+        [(s, *name.split("_"), value) for s, name, value in LONG], ("step", "split", "metric", "value")
+    ),
+    "a split column": table(
+        [(s, name[:-5], value) for s, name, value in LONG], ("step", "phase", "loss"), " "
+    ),
+    "a column that only looks like a split": table([(*row, "mnist") for row in ROWS], (*NAMES, "dataset")),
+    "one seed": table([(*row, 7) for row in ROWS], (*NAMES, "seed")) + "mean,1,1,\n",
+    "jsonl with a split": lines({"step": s, "split": name[:-5], "loss": value} for s, name, value in LONG),
+    "a split spelt in two ways": lines(
+        {"step": s, "split": name[:-5] if s else name[:-5].title(), "loss": value} for s, name, value in LONG
     ),
     "cut in a row": CSV + "8100,1.5",
     "cut in an exponent": CSV + "8100,1.5e-05,1e-",
@@ -90,31 +106,36 @@ REFUSED = {
     "no header": CSV.partition("\n")[2],
     "not UTF-8": CSV.encode("utf-16"),
     "'#DIV/0!' at line 7, not a number": CSV.replace("\n500,1.5e-05", "\n500,#DIV/0!"),
-    "line 7 has a loss, but 'step' is '5OO'": CSV.replace("\n500,", "\n5OO,"),
-    "line 7 has a loss, but 'step' is empty": CSV.replace("\n500,", "\n,"),
-    "line 82 has a loss, but 'step' is '8k'": CSV.replace("\n8000,", "\n8k,"),
-    "line 62 has a loss": table([*ROWS[:60], *(("", t, v) for _, t, v in ROWS[60:])]),
-    "0.5 at line 7, not a whole number": CSV.replace("\n500,", "\n0.5,"),
-    "line 2 has more cells than the header; with decimal commas": CSV.replace(".", ","),
-    "line 7 has more cells": CSV.replace("\n500,", "\n500,1.500,"),
+    "line 7 has a value, but its step is '5OO'": CSV.replace("\n500,", "\n5OO,"),
+    "line 7 has a value, but its step is ''": CSV.replace("\n500,", "\n,"),
+    "line 82 has a value, but its step is '8k'": CSV.replace("\n8000,", "\n8k,"),
+    "line 62 has a value": table([*ROWS[:60], *(("", t, v) for _, t, v in ROWS[60:])]),
+    "0.5 at line 7, not a count": CSV.replace("\n500,", "\n0.5,"),
+    "line 2 has extra cells; name them, or use decimal points": CSV.replace(".", ","),
+    "line 7 has extra cells": CSV.replace("\n500,", "\n500,1.500,"),
     "line 7 starts a table with other columns": CSV.replace("\n500,", "\nstep,val_loss,train_loss\n500,"),
     "mixes decimal commas and points": SEMICOLONS.replace("1,0", "1.0"),
     "may mark decimals or thousands": table([(0, "2,500", "2,500"), (1, "1,250", 3)], separator="\t"),
     "stray quote": table([(*row, '5"') for row in ROWS[:80]], (*NAMES, "note")),
     "not sound CSV": CSV.replace("\n500,", '\n500,"'),
     "two columns are named 'val_loss'": table([(*row, 1) for row in ROWS], (*NAMES, "val_loss")),
-    "'val_loss' has no value": table([(s, t, "") for s, t, _ in ROWS]),
-    "'val_loss' is logged only once": table([(s, t, v if s == 8000 else "") for s, t, v in ROWS]),
-    "line 83 has no line end": table([(s, v, t) for s, t, v in ROWS], ("step", "val_loss", "loss"))
+    "no heldout loss": table([(s, t, "") for s, t, _ in ROWS]),
+    "no heldout loss or accuracy": table([(s, t, v if s == 8000 else "") for s, t, v in ROWS]),
+    "last line has no line end": table([(s, v, t) for s, t, v in ROWS], ("step", "val_loss", "loss"))
     + "8100,0.1,1.5",
-    "line 82 has no line end": table([(t, v, s) for s, t, v in ROWS], ("loss", "val_loss", "step"))[:-2],
-    "line 6 is not whole JSON": lines().replace('{"step": 500,', '{"step": 5{"step": 500,'),
-    "line 81 is not whole JSON": lines()[:-1] + ",\n",
-    "line 82 is not a JSON object": lines() + "3\n",
+    "logged anew at step 800": table([(t, v, s) for s, t, v in ROWS], ("loss", "val_loss", "step"))[:-2],
+    "line 6 is not a whole JSON": lines().replace('{"step": 500,', '{"step": 5{"step": 500,'),
+    "line 81 is not a whole JSON": lines()[:-1] + ",\n",
+    "line 82 is not a whole JSON object": lines() + "3\n",
     "'True' at line 13": lines()
     .replace("\n", "\n\n")
     .replace('600, "train_loss": 1.5e-05', '600, "train_loss": true'),
     "it is not whole JSON": json.dumps(COLUMNS, indent=1)[:-40],
+    "free text": "Starting\n" + "".join(f"step {s}: train loss {t}, val loss {v}\n" for s, t, v in ROWS),
+    "it is free text": "".join(f"[Epoch {s}/8000] loss={t} val_loss={v}\n" for s, t, v in ROWS),
+    "'step split loss'": "".join(f"{s} train {t}\n{s} val {v}\n" for s, t, v in ROWS),
+    "holds a list at line 2": table([[f'"{cells}"' for cells in COLUMNS.values()]]),
+    "nothing is unpickled": pickle.dumps(COLUMNS),
     "differ in length": json.dumps(COLUMNS | {"val_loss": [1, 2]}),
 }
 
@@ -129,7 +150,7 @@ def test_a_key_on_few_lines_of_a_long_log_is_still_seen(tmp_path):
     records = [{"step": step, "loss": 1.0, "val_loss": 1.0} for step in range(20_000)]
     for step in 9_001, 15_001:
         records[step]["test_loss"] = 1.0
-    with pytest.raises(InputError, match="any of 'val_loss', 'test_loss'"):
+    with pytest.raises(InputError, match="'val_loss', 'test_loss'; choose one"):
         classified(tmp_path, lines(records))
 
 
@@ -173,4 +194,4 @@ def test_a_damaged_log_gives_a_result_or_an_input_error(tmp_path_factory, conten
         content[place : place + width] = junk
     with suppress(InputError):
         result = classified(tmp_path_factory.getbasetemp(), bytes(content))
-        assert result.category in json.dumps(result.to_json(), allow_nan=False) and str(result)
+        assert '"category"' in json.dumps(result.to_json(), allow_nan=False) and str(result)
