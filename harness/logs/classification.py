@@ -14,7 +14,6 @@ from gateclock.models.gated.endpoint import Endpoint
 from gateclock.pages import RISK_COLOURS, new_figure, write_picture
 from gateclock.terminal import Printable, inert, table
 
-_ACCURACY_AXIS, _ERROR_AXIS = {"ylabel": "accuracy"}, {"ylabel": "error", "yscale": "log"}
 _EVENT_COLOURS = {"memorised": "#566173", "generalised": "#2e8b57", "spike": "#b3261e"}
 
 
@@ -91,7 +90,7 @@ def write_results(path: Path, runs: Sequence[Classification]) -> None:
         axes, said = figure.add_subplot(down, across, index), run.reading
         is_score = all(curve.is_accuracy for curve in run.curves)
         axes.set_title(inert(f"{run.run[-60:]}\n{said}".strip()), fontsize=9, parse_math=False)
-        axes.set(xlabel="step", **_ACCURACY_AXIS if is_score else _ERROR_AXIS)
+        axes.set(xlabel="step", ylabel=("error", "accuracy")[is_score], yscale=("log", "linear")[is_score])
         for curve, (side, colour) in zip(run.curves, RISK_COLOURS.items(), strict=True):
             values = 1 - curve.values if is_score else curve.values.clip(1e-12, 1e100)
             axes.plot(curve.steps, values, colour, label=side)

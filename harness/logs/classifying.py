@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +19,6 @@ from gateclock.logs.sources import sheets
 from gateclock.logs.table import long_table
 from gateclock.models.errors import InputError
 from gateclock.models.gated.endpoint import PAPER, endpoint
-
-_SEEN_FAILURES = "nonfinite", "train-relapse", "test-relapse"
 
 
 def classify(log: Any, *, out: Path | str | None = None, **options: Any) -> Classification | Classifications:
@@ -44,7 +41,7 @@ def classify(log: Any, *, out: Path | str | None = None, **options: Any) -> Clas
     """
     said, table_file = Options(**options), output_path(out, "classification.csv")
     given = log if isinstance(log, list | tuple) else [log]
-    paths = list(dict.fromkeys(Path(path) for path in given if isinstance(path, str | os.PathLike)))
+    paths = [*dict.fromkeys(map(Path, given))] if all(isinstance(p, str | os.PathLike) for p in given) else []
     found = [sheet for path in paths for sheet in sheets(path, said.named)]
     runs = long_table(found or [(None, read_object(log))], said)
     # A W&B column that is named in full picks its run too.
@@ -97,11 +94,12 @@ def _judged(chosen: dict[str, Curve], options: Options) -> tuple[Classification,
     is_short = options.window is None and span < limits.window == PAPER.window
     if is_short or options.window is not None:
         limits = replace(limits, window=max(span // 20, 1) if options.window is None else options.window)
-    find = partial(endpoint, y_power=scale, reference_risk=floor, thresholds=limits)
-    paper = find(train.at(steps := train.steps_with(heldout)), heldout.at(steps), steps=steps)
+    scales: dict[str, Any] = {"y_power": scale, "reference_risk": floor, "thresholds": limits}
+    paper = endpoint(train.at(steps := train.steps_with(heldout)), heldout.at(steps), steps=steps, **scales)
     # Past the end of one curve, the other can still show a failure, but cannot lengthen the tail.
-    if (end := min(train.steps[-1], heldout.steps[-1])) < steps[-1] and paper.category not in _SEEN_FAILURES:
-        paper = find(train.at(steps := steps[steps <= end]), heldout.at(steps), steps=steps)
+    has_failed = paper.category in ("nonfinite", "train-relapse", "test-relapse")
+    if (end := min(train.steps[-1], heldout.steps[-1])) < steps[-1] and not has_failed:
+        paper = endpoint(train.at(steps := steps[steps <= end]), heldout.at(steps), steps=steps, **scales)
     notes = {note: True for one in found.values() for note in one.notes} | {
         "the log is shorter than the paper's window; if its steps count rows, --every scales them": is_short,
         f"Y_T is from step {train.steps[0]:,.0f}, and may be low": not options.y_power and train.steps[0] > 1,

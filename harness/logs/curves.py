@@ -71,8 +71,8 @@ def as_error(curve: Curve, options: Options, full_marks: int | None) -> Curve:
 
 def _in_order(curve: Curve, overlap: str | None) -> Curve:
     """Rows that are only unsorted, or repeated alike, are sorted. Others overlap, and leave a doubt."""
-    steps, order = curve.steps, np.argsort(curve.steps, kind="stable")
-    repeated, ranked, moves = np.diff(steps[order]) == 0, curve.values[order], np.diff(steps)
+    steps, values, order = curve.steps, curve.values, np.argsort(curve.steps, kind="stable")
+    repeated, ranked, moves = np.diff(steps[order]) == 0, values[order], np.diff(steps)
     differs = repeated & (ranked[1:] != ranked[:-1]) & ~(np.isnan(ranked[1:]) & np.isnan(ranked[:-1]))
     kept = {
         "sort": order[np.append(~repeated, True)],
@@ -90,5 +90,4 @@ def _in_order(curve: Curve, overlap: str | None) -> Curve:
         if not overlap and (max(differs.sum(), threads) > len(rows) / 2 or side_by_side > 3 + len(rows) / 20):
             raise InputError(f"{doubt}, as at many others; name a finer --step, {OVERLAP_REMEDY}")
         rows, note = kept[overlap or "last"], f"{doubt}, and was read as by --overlap {overlap or 'last'}"
-    curve = replace(curve, steps=steps[rows], values=curve.values[rows])
-    return replace(curve, doubt=doubt, notes=(*curve.notes, note))
+    return replace(curve, steps=steps[rows], values=values[rows], doubt=doubt, notes=(*curve.notes, note))

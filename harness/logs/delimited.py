@@ -18,7 +18,8 @@ from gateclock.models.errors import InputError
 _TITLE_LINES, _LINE_BYTES = 200, 2**22  # how far down the header may be, and how long
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:e[-+]?\d+)?|[-+]?(?:nan|inf)", re.I)
 _UNFINISHED = re.compile(r"[-+]?(?:[\d.,]+e[-+]?|n|i|in|infi\w{0,3})|[+.]|-[.na]+", re.I)
-_PROSE = re.compile(rb"(?:step|epoch|iter)[a-z]*\W{1,3}\d.{0,200}(?:loss|acc)|(?:loss|acc[a-z]*) ?[:=]", re.I)
+_PROSE = re.compile(rb"(?:step|epoch|iter)[a-z]*\W{1,3}\d.{0,200}(?:loss|acc)|(?:loss|acc\w*)'? ?[:=]", re.I)
+_TOTALS = re.compile(rb'(\n"?(?:total|sum|mean|average|avg|median|min|max|std))\b.*', re.I)
 
 
 def read_delimited(data: bytes, lines: int, named: Collection[str]) -> Sheet:
@@ -34,6 +35,8 @@ def read_delimited(data: bytes, lines: int, named: Collection[str]) -> Sheet:
             data, lines = data[: -len(last_line)], lines - 1
         elif last_line[-1:].isdigit():
             open_ended = names[-1]
+    for row in (row for row in _TOTALS.finditer(data[-2048:]) if data.count(row[1]) == 1):  # so no run's name
+        data, notes = data.replace(row[0], b"\n "), [*notes, "a row of totals was left out"]
     if lines <= top:
         raise InputError("it has no rows below its header; give a log with at least two steps")
 
@@ -62,15 +65,16 @@ def _header(data: bytes, named: set[str]) -> tuple[int, str, list[str]]:
     head = list(islice(iter(partial(io.BytesIO(data).readline, _LINE_BYTES), b""), _TITLE_LINES))
     limits.within("the length of a line in bytes", max(map(len, head)), _LINE_BYTES - 1)
     filled = [(number, line) for number, line in enumerate(head, 1) if line.strip(b' \t\r\n,;|"')]
-    found, best = None, (0, False, 0)
+    found, best = None, (0, False, False, 0)
     for ((number, line), (_, below)), separator in product(pairwise([*filled, (0, b"")]), ",\t;| "):
         names = _cells(line.removeprefix(b"# "), separator)  # numpy.savetxt marks its header so
         words = [name for name in names if name and not _NUMBER.fullmatch(name)]
         if len(words) > 1 and not (_NUMBER.fullmatch(names[0]) or (separator == " " and _PROSE.search(line))):
             sought = sum(name.lower() in named or is_usual(name) for name in set(words))
-            score = min(sought, 3), any(map(_NUMBER.fullmatch, _cells(below, separator))), len(words)
+            has_numbers = any(map(_NUMBER.fullmatch, _cells(below, separator)))
+            score = min(sought, 3), has_numbers, separator != " ", len(words)
             found, best = ((number, separator, names), score) if score > best else (found, best)
-        if found and best >= (3, True, 0):
+        if found and best >= (3, True, False, 0):
             return found
     if sum(bool(_PROSE.search(line)) for line in head) > 1 + len(head) // 10:
         raise InputError("it is free text, not a table; put its numbers in a CSV of step,train_loss,val_loss")

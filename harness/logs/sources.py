@@ -1,7 +1,7 @@
 """Files and folders as sheets. TensorBoard's events, MLflow's metrics and .npz archives are read here."""
 
 import io
-import struct
+import os
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,8 @@ _FLOAT_TYPES = 1, 2, 19  # TensorBoard's codes for 32, 64 and 16 bits
 
 def sheets(path: Path, named: Collection[str]) -> Iterator[tuple[Path, Sheet]]:
     """Each sheet under `path`, with the file or folder that says which run it belongs to."""
-    files = sorted(file for file in path.rglob("*tfevents*") if file.is_file()) if path.is_dir() else [path]
+    is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises on a name that cannot be read)
+    files = sorted(file for file in path.rglob("*tfevents*") if file.is_file()) if is_folder else [path]
     for file in files:
         data, is_events = read_bytes(file), "tfevents" in file.name
         with blaming(file):
@@ -80,7 +81,7 @@ def _events(path: Path, data: bytes) -> Sheet:
             if is_float or value.HasField("simple_value"):
                 number = float(make_ndarray(value.tensor)) if is_float else value.simple_value
                 rows.append({"step": event.step, "metric": value.tag, "value": number})
-    length, checksum = struct.unpack_from("<QI", data[-unread:][:12].ljust(12))
+    length, checksum = np.frombuffer(data[-unread:][:12].ljust(12), "<u8,<u4").item()
     if unread >= 12 and not (length + 16 > unread and checksum == masked_crc32c(data[-unread:][:8])):
         raise InputError(f"its last {unread:,} bytes are damaged; copy it again, or export it as CSV")
     notes = (f"the last {unread:,} bytes of {path.name} are cut short, and were left out",) * bool(unread)
@@ -89,14 +90,15 @@ def _events(path: Path, data: bytes) -> Sheet:
 
 def _mlflow(folder: Path) -> Sheet:
     """Each file is one metric, and each of its lines begins with a time, a value and a step."""
-    rows = []
+    rows: list[dict[str, float | str]] = []
     for file in sorted(file for file in folder.rglob("[!.]*") if file.is_file()):
         metric = file.relative_to(folder).as_posix()
-        for number, line in enumerate(io.BytesIO(read_bytes(file)), 1):
+        for number, line in enumerate(read_bytes(file).splitlines(keepends=True), 1):
             try:
-                if cells := line.split():  # a step with nothing after it may have been cut short
-                    step = int(cells[2] if line[-1:].isspace() or cells[3:] else b"")
-                    rows.append({"step": step, "metric": metric, "value": float(cells[1])})
+                cells = line.split()
+                rows += [{"step": int(cells[2]), "metric": metric, "value": float(cells[1])}] if cells else []
+                if number > 1 and line[-1:].isdigit() and int(cells[2]) < int(rows[-2]["step"]):
+                    raise ValueError  # its step has lost a digit
             except (ValueError, IndexError):
                 raise InputError(f"{file}: line {number} is not a whole 'time value step'; mend it") from None
     return read_object(rows or _NO_ROWS)

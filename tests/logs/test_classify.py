@@ -87,7 +87,19 @@ def test_columns_in_memory(log):
     assert outcome(classify(log)) == CLEAN
 
 
-@pytest.mark.parametrize("log", [3, None, [1, 2], np.ones((3, 3)), {}, COLUMNS | {"step": np.ones((81, 2))}])
+@pytest.mark.parametrize(
+    "log",
+    [
+        3,
+        None,
+        pytest.param("x" * 5000, id="long"),
+        [__file__, COLUMNS],
+        [1, 2],
+        np.ones((3, 3)),
+        {},
+        COLUMNS | {"step": np.ones((81, 2))},
+    ],
+)
 def test_other_objects_are_refused(log):
     with pytest.raises(InputError):
         classify(log)

@@ -37,6 +37,8 @@ SAME = {
     "latin-1 title": ("Größe\n" + CSV).encode("latin-1"),
     "empty rows": "\n" + CSV.replace("\n", "\n\n,,\n"),
     "footers": CSV + "mean,0.5,0.7\nTraining finished\n",
+    "totals, named in a column that is not read": table([(9, *row) for row in ROWS], ("Wall time", *NAMES))
+    + "Total,324000,5.1,108\n",
     "header again": CSV.replace("\n500,", "\nstep,train_loss,val_loss\n500,"),
     "notes over two lines": table([(*row, '"a,\nb"') for row in ROWS], (*NAMES, "note")),
     "accuracies first": table([(0.5, 0.5, *row) for row in ROWS], ("train_acc", "val_accuracy", *NAMES)),
@@ -134,6 +136,7 @@ REFUSED = {
     "free text": "Starting\n" + "".join(f"step {s}: train loss {t}, val loss {v}\n" for s, t, v in ROWS),
     "it is free text": "".join(f"[Epoch {s}/8000] loss={t} val_loss={v}\n" for s, t, v in ROWS),
     "'step split loss'": "".join(f"{s} train {t}\n{s} val {v}\n" for s, t, v in ROWS),
+    "free text, not": "".join(f"{record}\n" for record in RECORDS),
     "holds a list at line 2": table([[f'"{cells}"' for cells in COLUMNS.values()]]),
     "nothing is unpickled": pickle.dumps(COLUMNS),
     "differ in length": json.dumps(COLUMNS | {"val_loss": [1, 2]}),

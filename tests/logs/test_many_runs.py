@@ -74,6 +74,12 @@ def test_an_export_of_two_whole_runs(tmp_path):
     "files",
     [
         {"run-7-tag-train_loss.csv": side(1, "Value"), "run-7-tag-val_loss.csv": side(2, "Value")},
+        {
+            f"{name}_loss.csv": table(
+                [(9, row[0], row[at]) for row in ROWS], ("Wall time", "Step", "Value"), ", "
+            )
+            for at, name in ((1, "train"), (2, "val"))
+        },
         {"train_log.csv": side(1, "loss"), "val_log.csv": side(2, "loss")},
         {"train/log.csv": side(1, "loss"), "eval/log.csv": side(2, "eval_loss")},
     ],

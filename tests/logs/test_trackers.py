@@ -69,7 +69,7 @@ def test_mlflow(tmp_path):
             put(tmp_path / run / "metrics" / name, content.encode())
     assert {run.run: outcome(run) for run in classify(tmp_path).runs} == {"a1": CLEAN, "b2": CLEAN}
     assert outcome(classify(tmp_path / "0/a1")) == outcome(classify(tmp_path / "0/a1/metrics")) == CLEAN
-    put(tmp_path / "0/a1/metrics/val_loss", b"1700000000000 2.5 0\n1700000000000 2.5 10")
+    put(tmp_path / "0/a1/metrics/val_loss", b"1700000000000 2.5 900\n1700000000000 2.5 100")
     with pytest.raises(InputError, match="val_loss: line 2 is not a whole"):
         classify(tmp_path)
 
