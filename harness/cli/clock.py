@@ -19,7 +19,7 @@ def predict(
     """Predict the step at which a run groks.
 
     Gives the gate's verdict too, and exits 0 whatever it finds. With --out, plots both risks, the gate and
-    the events in prediction.png.
+    the events in prediction.png, and writes the curves and the state to prediction.csv.
     """
     from gateclock.gated.predicting import predict
 

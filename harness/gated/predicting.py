@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gateclock import terminal
 from gateclock.certificates.gated.criteria import Verdict
 from gateclock.certificates.gated.quick import gate_verdict
-from gateclock.files import output_path
+from gateclock.files import output_path, write_text
 from gateclock.gated.clock_plots import clock_figure
 from gateclock.gated.following import Outline, follow_modal
 from gateclock.gated.run_files import RunSource
@@ -74,12 +74,18 @@ def predict(
 ) -> Prediction:
     """The clock of a run, before anything is trained: `predict("p1", beta=12)`, `predict(problem, steps=N)`.
 
-    `out` is a folder for `prediction.png`. `progress` shows a bar on stderr if the wait is long.
+    `out` is a folder for `prediction.png` and `prediction.csv`. `progress` shows a bar on stderr if the wait
+    is long.
     """
     subject, picture = load_subject(run, overrides), output_path(out, "prediction.png")
     prediction = predict_subject(subject, progress=progress)
     if picture:
+        from gateclock.gated.state_table import state_table  # only this needs polars, which is slow to load
+
         write_picture(picture, prediction.plot())
+        times = prediction.t_mem, prediction.t10, prediction.t50, prediction.t90
+        table = state_table(subject.problem, subject.steps, [time for time in times if time is not None])
+        write_text(picture.with_suffix(".csv"), table.write_csv(), replace=True)
     return prediction
 
 
