@@ -1,0 +1,170 @@
+"""How far each entry of a result may be from the reference's: a multiple of its movement in noisy runs.
+
+The noise is random, so an allowance is an estimate. It only grows with each run, so a gap that is covered
+once stays covered, and a passing case stops early.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gateclock.properties.pair.formats import FLOAT32, FLOAT64
+
+# The chance that a whole check blames a correct candidate, if its errors are like the noise.
+_FALSE_ALARMS, _CASES = 1e-4, 200
+# An entry is undecided when its allowance passes this share of its size, or of its result's typical size.
+_UNDECIDED = 0.5
+# Where noise moves an entry by this share, it is no longer linear, and only an absurd gap is blamed.
+_SATURATED, _ABSURD = 0.25, 1000.0
+
+
+def margin(runs: int, entries: int) -> float:
+    """How many times the largest of `runs` movements covers an error like them, at every entry of a check.
+
+    For normal errors, P(error > K * largest) <= (2 / (K sqrt(pi)))^runs * Gamma((runs + 1) / 2) / sqrt(pi).
+    """
+    chance = _FALSE_ALARMS / (_CASES * max(entries, 1))
+    logarithm = math.lgamma((runs + 1) / 2) - math.log(math.pi) / 2 - math.log(chance)
+    return 2 / math.sqrt(math.pi) * math.exp(logarithm / runs)
+
+
+@dataclass(frozen=True)
+class Excess:
+    """The entry of one result whose gap is the largest share of its allowance."""
+
+    name: str
+    index: tuple[int, ...]
+    got: float
+    expected: float
+    gap: float
+    allowed: float
+
+    @property
+    def ratio(self) -> float:
+        return self.gap / self.allowed if self.gap and self.allowed < math.inf else 0.0
+
+
+class Allowance:
+    """Of each entry of `centre`. `noisy(number)` is one noisy run, or None if the reference could not end it.
+
+    An entry is allowed `factor` times its largest movement, and at least `floor` times its size.
+    """
+
+    def __init__(
+        self,
+        centre: Mapping[str, Tensor],
+        noisy: Callable[[int], Mapping[str, Any] | None],
+        *,
+        runs: int,
+        factor: float,
+        floor: Callable[[str], float],
+    ) -> None:
+        self.centre, self.runs, self.runs_made = centre, runs, 0
+        self._noisy, self._factor, self._floor = noisy, factor, floor
+        self._movement: dict[str, Tensor] = {}
+        self._typical: dict[str, float] = {}
+
+    def worst(self, got: Mapping[str, Tensor], runs: int | None = None) -> list[Excess]:
+        """The worst entry of each result, after as few runs as cover them all, and `runs` at the most."""
+        found = {name: self._worst(name, value) for name, value in got.items() if value.numel()}
+        while self.runs_made < min(runs or self.runs, self.runs):
+            uncovered = [name for name, excess in found.items() if excess.ratio > 1]
+            if not uncovered:
+                break
+            self.grow()
+            found |= {name: self._worst(name, got[name]) for name in uncovered}
+        return list(found.values())
+
+    def grow(self) -> None:
+        moved = self._noisy(self.runs_made) or {}
+        self.runs_made += 1
+        for name, centre in self.centre.items():
+            value = moved.get(name)
+            if isinstance(value, Tensor) and value.shape == centre.shape:
+                movement = gaps(value, centre)
+            else:
+                movement = torch.full_like(_widened(centre), math.inf)
+            if not _is_real(centre):  # an index that moves at all could be any other
+                movement = movement.masked_fill(movement > 0, math.inf)
+            known = self._movement.get(name)
+            self._movement[name] = movement if known is None else torch.maximum(known, movement, out=known)
+
+    def complete(self) -> None:
+        while self.runs_made < self.runs:
+            self.grow()
+
+    def allowed(self, name: str) -> Tensor:
+        centre = self.centre[name]
+        size = _size(centre)
+        least = torch.finfo(centre.dtype if _is_real(centre) else torch.float32)
+        # Values near underflow may flush to zero, but float16 keeps its subnormal ones.
+        flushed = least.tiny * least.eps * 4 if centre.dtype == torch.float16 else least.tiny / FLOAT32
+        allowed = size * (self._floor(name) if _is_real(centre) else 0.0) + flushed
+        if name not in self._movement:
+            return allowed
+        movement = self._movement[name]
+        allowed.add_(movement, alpha=self._factor)
+        saturated = movement > size.clamp_min_(self.typical(name)).mul_(_SATURATED)
+        return torch.where(saturated, allowed * _ABSURD, allowed) if saturated.any() else allowed
+
+    def decided(self, name: str, typical: float = 0.0) -> Tensor:
+        """Which entries have an allowance that is small beside them, their neighbours or `typical`."""
+        scale = _size(self.centre[name]).clamp_min_(max(self.typical(name), typical))
+        unmoved = self._movement[name] == 0 if name in self._movement else True
+        return (self.allowed(name) <= _UNDECIDED * scale) | unmoved
+
+    def exceeded(self, name: str, got: Tensor) -> Tensor:
+        return gaps(got, self.centre[name]) > self.allowed(name)
+
+    def typical(self, name: str) -> float:
+        """The root mean square of the finite entries."""
+        if name not in self._typical:
+            size = _size(self.centre[name])
+            self._typical[name] = float(size.norm(dtype=torch.float64)) / math.sqrt(max(size.numel(), 1))
+        return self._typical[name]
+
+    def _worst(self, name: str, got: Tensor) -> Excess:
+        centre = self.centre[name]
+        gap, allowed = gaps(got, centre), self.allowed(name)
+        at = int((gap / allowed).nan_to_num_(0.0, math.inf).argmax())
+        index = _unravelled(at, centre.shape)
+        return Excess(name, index, *(_number(one[index]) for one in (got, centre, gap, allowed)))
+
+
+def gaps(got: Tensor, centre: Tensor) -> Tensor:
+    """The distance of each entry. Infinities of one sign agree, and NaN agrees with nothing."""
+    got = got.to(centre.device)
+    if not centre.is_complex():
+        centre = _widened(centre)
+    gap = (got - centre if _is_real(got) else _widened(got) - centre).abs().to(centre.dtype.to_real())
+    if math.isnan(gap.sum()):
+        gap = torch.where(got == centre, 0.0, gap.nan_to_num(math.inf, math.inf))
+    return gap
+
+
+def _is_real(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    """In the least dtype in which the difference of two near values is exact."""
+    if tensor.is_complex():
+        return tensor.abs()
+    is_narrow = tensor.is_floating_point() and torch.finfo(tensor.dtype).eps > 2 * FLOAT64
+    return tensor.to(torch.float32 if is_narrow else torch.float64)
+
+
+def _size(tensor: Tensor) -> Tensor:
+    return _widened(tensor).abs().nan_to_num_(0.0, 0.0)
+
+
+def _number(entry: Tensor) -> float:
+    return float(entry.abs() if entry.is_complex() else entry)
+
+
+def _unravelled(at: int, shape: torch.Size) -> tuple[int, ...]:
+    return tuple(at // math.prod(shape[axis + 1 :]) % length for axis, length in enumerate(shape))

@@ -1,0 +1,211 @@
+"""One call of either side of a pair, and all that can be observed of it."""
+
+import sys
+import warnings
+import zlib
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+
+from gateclock.properties.pair.layouts import relaid
+from gateclock.properties.pair.nests import copied, named, rebuilt, same_bits, tensor_of
+from gateclock.properties.pair.shadow import Shadow, uncompiled
+from gateclock.properties.pair.noise import Mode
+
+Side = Callable[..., Any]
+RESULT, GRADIENT, AFTER, UPSTREAM = "result", "the gradient of ", " after the call", "the upstream gradient of "
+# Past its usual limit of 8, torch.compile runs the original function in silence, and nothing is checked.
+_RECOMPILATIONS = 256
+
+
+@dataclass(frozen=True)
+class Call:
+    """The arguments of a call, by name, and how it is made. It is plain data, as a saved case must be."""
+
+    arguments: Any
+    # Seeds torch before the call, and draws the upstream gradients.
+    seed: int = 0
+    # The inputs that the reference writes to. They are reported whether or not their bits change.
+    written: tuple[str, ...] = ()
+    # The results that get an upstream gradient (None for all that can), and its scale and layout.
+    differentiated: tuple[str, ...] | None = ()
+    upstream_scale: float = 1.0
+    upstream_layout: str = "dense"
+    # Other values of the same shapes. "refilled": the side is called on these first, and the same tensors are
+    # then overwritten. "interleaved": it is called on these between the forward and the backward pass.
+    others: Any = None
+    order: str = "alone"
+    # If set, the results are read from the float64 shadow, and this is the pair's unit roundoff.
+    shadowed_at: float = 0.0
+
+
+@dataclass
+class Observed:
+    """What a call gave, by name. Numbers and arrays have become tensors."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    # The names of those that were Python numbers, and of those that were arrays of another library.
+    numbers: list[str] = field(default_factory=list)
+    arrays: list[str] = field(default_factory=list)
+    # The results that have a backward pass.
+    differentiable: list[str] = field(default_factory=list)
+    # Of a shadowed call; see `Shadow`.
+    saw_all: bool = True
+    outside: float = 0.0
+    coarsest: float = 0.0
+
+
+@dataclass(frozen=True)
+class AsEngine:
+    """The candidate in the form that the harness calls."""
+
+    candidate: Side
+
+    def __call__(self, problem: Any, steps: int) -> Observed:
+        call: Call = problem.call
+        if not call.shadowed_at:
+            return observe(self.candidate, call)
+        try:
+            return observe(self.candidate, call, Shadow(call.shadowed_at, guarded=True))
+        except Exception:  # it has run without the shadow, so this is no fault of its own
+            return Observed(saw_all=False)
+
+
+def read_observed(result: Observed, problem: object, steps: int) -> Observed:
+    """A copy, so that the harness can tell whether a later call changes the original."""
+    values = {name: v.clone() if isinstance(v, Tensor) else v for name, v in result.values.items()}
+    return Observed(**{**vars(result), "values": values})
+
+
+def observe(
+    side: Side, call: Call, shadow: Shadow | None = None, related: Container[str] = (), watcher: Mode | None = None
+) -> Observed:
+    """Call a side on a copy of the arguments, and run its backward pass.
+
+    With a `shadow`, the values are the shadow's. `related` names inputs that it should round once more.
+    A `watcher` sees each operation.
+    """
+    arguments = copied(call.others if call.order == "refilled" else call.arguments)
+    with ExitStack() as stack:
+        stack.enter_context(isolated_state())
+        if call.order == "refilled":
+            _forward_and_back(side, arguments, call)
+            arguments = _refilled(arguments, call.arguments)
+        inputs = named(arguments)
+        upstream = _Upstream(call, shadow)
+        if shadow:
+            for name, value in inputs.items():
+                shadow.adopt(value, exact=name not in related)
+            stack.enter_context(shadow.following())
+        if watcher:
+            stack.enter_context(uncompiled())
+            stack.enter_context(watcher)
+        results = _forward_and_back(side, arguments, call, upstream)
+
+    raw = dict(results)
+    for name, value in inputs.items():
+        if isinstance(value, Tensor) and value.grad is not None:
+            raw[GRADIENT + name] = value.grad
+    # Looked up again, since a side may also put a new tensor into a list or dict that it was given.
+    before = named(call.arguments)
+    for name, value in named(arguments).items():
+        if name in call.written or not same_bits(value, before.get(name)):
+            raw[name + AFTER] = value
+    raw |= upstream.overwritten()
+
+    observed = Observed(differentiable=[n for n, v in results.items() if getattr(v, "grad_fn", None)])
+    for name, value in raw.items():
+        if isinstance(value, bool | int | float):
+            observed.numbers.append(name)
+        elif not isinstance(value, Tensor) and hasattr(value, "__array__"):
+            observed.arrays.append(name)
+        value = tensor_of(value)
+        observed.values[name] = shadow.of(value) if shadow and name not in observed.numbers else value
+    if shadow:
+        observed.saw_all, observed.outside, observed.coarsest = shadow.saw_all, shadow.outside, shadow.coarsest
+    return observed
+
+
+@contextmanager
+def isolated_state() -> Iterator[None]:
+    """Leave the caller's random numbers and warnings as they were."""
+    with ExitStack() as stack:
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        stack.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore")
+        stack.enter_context(np.errstate(all="ignore"))
+        stack.enter_context(torch.enable_grad())
+        if compiler := sys.modules.get("torch._dynamo.config"):
+            limit = "recompile_limit" if hasattr(compiler, "recompile_limit") else "cache_size_limit"
+            stack.enter_context(compiler.patch({limit: _RECOMPILATIONS}))
+        yield
+
+
+def seed_torch(seed: int) -> None:
+    # `torch.manual_seed` alone takes longer than a small kernel.
+    if torch.accelerator.is_available():
+        torch.manual_seed(seed)
+    else:
+        torch.default_generator.manual_seed(seed)
+
+
+class _Upstream:
+    """Random upstream gradients, the same for both sides whatever the dtype or device of their results."""
+
+    def __init__(self, call: Call, shadow: Shadow | None) -> None:
+        self._call, self._shadow = call, shadow
+        self._handed: dict[str, tuple[Tensor, Tensor]] = {}
+
+    def of(self, name: str, result: Tensor) -> Tensor:
+        call = self._call
+        with _disable_current_modes():
+            random = torch.Generator().manual_seed(call.seed + zlib.crc32(name.encode()))
+            kind = torch.complex64 if result.is_complex() else torch.float32
+            # Numbers that every format holds, so that a result of another precision gets the same ones.
+            drawn = torch.randn(result.shape, generator=random, dtype=kind) * call.upstream_scale
+            drawn = drawn if result.is_complex() else drawn.bfloat16()
+            gradient = relaid(drawn.to(result.device, result.dtype), call.upstream_layout)
+            self._handed[name] = gradient, gradient.clone()
+            if self._shadow:
+                self._shadow.adopt(gradient)
+        return gradient
+
+    def overwritten(self) -> dict[str, Tensor]:
+        return {
+            UPSTREAM + name + AFTER: used for name, (used, kept) in self._handed.items() if not same_bits(used, kept)
+        }
+
+
+def _forward_and_back(
+    side: Side, arguments: Mapping[str, Any], call: Call, upstream: _Upstream | None = None
+) -> dict[str, Any]:
+    seed_torch(call.seed)
+    results = named({RESULT: side(*arguments.values())})
+    if call.order == "interleaved":
+        side(*copied(call.others).values())
+    upstream = upstream or _Upstream(call, None)
+    wanted = results if call.differentiated is None else call.differentiated
+    roots = {name: results[name] for name in wanted if getattr(results.get(name), "grad_fn", None)}
+    if roots:
+        torch.autograd.backward(list(roots.values()), [upstream.of(*root) for root in roots.items()])
+    return results
+
+
+def _refilled(used: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    earlier = named(used)
+
+    def refill(name: str, value: Any) -> Any:
+        old = earlier.get(name)
+        if not isinstance(old, Tensor) or (old.shape, old.stride()) != (value.shape, value.stride()):
+            return value
+        old.grad = value.grad
+        old.detach().copy_(value.detach())
+        return old
+
+    return rebuilt(copied(arguments), refill)

@@ -1,0 +1,165 @@
+"""Running one float64 operation as if it had been rounded, with random errors in place of the real ones."""
+
+import math
+import random
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import decomposition_table
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from gateclock.properties.pair.formats import FLOAT16, FLOAT32, FLOAT64, rounded
+from gateclock.properties.pair.operations import (
+    SOFTMAXES,
+    Operation,
+    describe,
+    hidden_terms,
+    is_inexact,
+    mapped,
+    summed_terms,
+    tensors_in,
+)
+
+_POOL = 2**19
+_FLOAT16_SPACING = 2.0**-24
+_FLOAT32_TINY, _FLOAT64_TINY = 2.0**-126, 2.0**-1022
+# Enough to put an exact zero on either side of a kink, and too small to change a value.
+_NUDGE = 1e-200
+# A typed constant is short. A longer one came from arithmetic in Python.
+_TYPED_LENGTH = 12
+
+
+class Mode(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first operation would spend a second importing the compiler
+
+
+@cache
+def _pool(device: torch.device) -> tuple[Tensor, Tensor]:
+    """Drawing is slower than the operations themselves, so every run takes slices of one draw."""
+    draws = torch.rand(2 * _POOL, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    return draws.mul_(2).sub_(1).to(device), torch.ones((), dtype=torch.float64, device=device)
+
+
+class Noise:
+    """The errors of one noisy run.
+
+    Each rounding is `boost` times its worst real size, so that near ties flip often enough to be seen.
+    No operation is charged a unit roundoff above `coarsest`, though its constants may be.
+    """
+
+    def __init__(self, seed: int, boost: float, coarsest: float = 1.0) -> None:
+        self._random = random.Random(seed)
+        self._boost, self._coarsest = boost, coarsest
+        self._constants: dict[tuple[float, float], float] = {}
+        self._cancellation = 0.0
+
+    def run(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any], units: dict[int, float], unit: float) -> Any:
+        """`op(*args, **kwargs)` rounded at `unit`. `units` has, by id, the operands that are held more finely."""
+        operation = describe(op)
+        if operation.is_view or operation.is_exact:
+            return op(*args, **kwargs)
+        if operation.is_taken_apart and op in decomposition_table:
+            with _Parts(self, unit):
+                return decomposition_table[op](*args, **kwargs)
+        constants_unit, unit = unit, min(unit, self._coarsest)
+        # A running sum of n terms errs by about 0.3 sqrt(n) roundings. Kernels keep it in float32 at least.
+        summing = min(unit, FLOAT32) * math.sqrt(summed_terms(operation, args)) / 4
+        written = operation.written(args, kwargs)
+
+        def operand(value: Any) -> Any:
+            if isinstance(value, float):
+                return self._constant(value, constants_unit)
+            if operation.is_product or not is_inexact(value):
+                return value
+            # Fresh at each use, which charges a sum for its terms, and not for what is left of them.
+            own = min(units.get(id(value), unit), unit)
+            return self._round(value, max(own, summing), in_place=any(value is one for one in written))
+
+        args = mapped(operand, args)
+        result = op(*args, **{name: mapped(operand, value) for name, value in kwargs.items()})
+        for value in written or tensors_in(result):
+            if is_inexact(value) and value.numel():
+                self._round_result(operation, args, value, max(unit, summing))
+        return result
+
+    def nudge(self, values: Tensor, unit: float) -> None:
+        """Break the ties among values that are about to be compared. A comparison may also swallow a NaN."""
+        size = min(unit, self._coarsest) * self._boost
+        values.nan_to_num_(0.0, math.inf, -math.inf).mul_(self._draw(values) * size + 1)
+        values.add_(self._draw(values), alpha=_NUDGE)
+
+    def jitter(self, values: Tensor, unit: float) -> None:
+        """Round an input once more."""
+        values.mul_(self._draw(values) * unit + 1)
+
+    def _round_result(self, operation: Operation, args: Sequence[Any], value: Tensor, unit: float) -> None:
+        terms = hidden_terms(operation, args, value)
+        if terms is not None:
+            value.add_(self._draw(value) * terms, alpha=unit * self._boost)
+            if operation.name in SOFTMAXES:
+                # Logits whose last digit is worth a factor of 1,000 decide nothing.
+                value.masked_fill_(terms * unit > 7, math.nan)
+        self._round(value, unit, in_place=True)
+        if unit == FLOAT16 and not value.is_complex() and not is_whole(value, unit):
+            value.addcmul_(value.abs().clamp_max_(_FLOAT16_SPACING * self._boost), self._draw(value))
+        if operation.underflows:
+            value.add_(self._draw(value).abs(), alpha=_FLOAT64_TINY if unit < FLOAT32 else _FLOAT32_TINY)
+
+    def _round(self, value: Tensor, unit: float, *, in_place: bool) -> Tensor:
+        if is_whole(value, unit):
+            return value
+        factors = torch.add(_pool(value.device)[1], self._draw(value), alpha=unit * self._boost)
+        return value.mul_(factors) if in_place else value * factors
+
+    def _draw(self, like: Tensor) -> Tensor:
+        pool, count = _pool(like.device)[0], like.numel()
+        if count <= _POOL:
+            return pool.narrow(0, self._random.getrandbits(19), count).view(like.shape)
+        parts = [pool.narrow(0, self._random.getrandbits(19), _POOL) for _ in range(0, count, _POOL)]
+        return torch.cat(parts)[:count].view(like.shape)
+
+    def _constant(self, value: float, unit: float) -> float:
+        """A Python number as the candidate may hold it. It is the same at each use, as its rounding would be."""
+        if (value, unit) not in self._constants:
+            size = 0.0
+            if abs(value) < 1e38 and (error := abs(rounded(value, unit) - value)):
+                size = max(error, unit * min(abs(value), abs(1 - value)), abs(value) * self._lost(value, unit))
+            self._constants[value, unit] = value + size * self._random.choice((-1, -0.6, 0.6, 1))
+        return self._constants[value, unit]
+
+    def _lost(self, value: float, unit: float) -> float:
+        """The relative error of a constant that Python computed in float64, if a port computes it in float32.
+
+        1 - 0.999 shows its origin, since it has no bits below those of 1. Constants that are computed after
+        it, such as Adam's bias correction, are charged for the same cancellation.
+        """
+        if len(repr(value)) <= _TYPED_LENGTH:
+            return 0.0
+        if 0 < value < 0.25 and (value / FLOAT64).is_integer():
+            self._cancellation = max(self._cancellation, 0.5 / value)
+        return min(min(unit, FLOAT32) * self._cancellation, 0.5)
+
+
+class _Parts(Mode):
+    """Adds noise to each part of an operation that was taken apart."""
+
+    def __init__(self, noise: Noise, unit: float) -> None:
+        super().__init__()
+        self._noise, self._unit = noise, unit
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._noise.run(op, args, kwargs or {}, {}, self._unit)
+
+
+def is_whole(value: Tensor, unit: float) -> bool:
+    """Whether it holds only small whole numbers, as masks and counts do. Every format has those exactly."""
+    if not value.numel():
+        return True
+    if value.is_complex() or not value.as_strided((), ()).item().is_integer():  # type: ignore[union-attr]
+        return False
+    return torch.equal(value, value.round().clamp_(-1 / (8 * unit), 1 / (8 * unit)))

@@ -1,0 +1,168 @@
+"""A reference with its example, and what one look at it shows: its precision, its cost and its state."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from hypothesis.strategies import SearchStrategy
+from torch import Tensor
+
+from gateclock.models import limits
+from gateclock.models.errors import InputError
+from gateclock.properties.pair.allowances import gaps
+from gateclock.properties.pair.calls import AFTER, RESULT, Call, Observed, Side, observe
+from gateclock.properties.pair.changes import ORDERS, UPSTREAM
+from gateclock.properties.pair.domains import Domain
+from gateclock.properties.pair.example import Example, Inputs, Recipe
+from gateclock.properties.pair.formats import FLOAT64, unit_of
+from gateclock.properties.pair.layouts import LAYOUTS
+from gateclock.properties.pair.meter import Meter, TooMuchWork
+from gateclock.properties.pair.nests import named, same_bits
+from gateclock.properties.pair.shadow import Shadow, uncompiled
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The problem of a case. `call.arguments` is None if `inputs` rejects the recipe, or if they were too large to save."""
+
+    recipe: Recipe
+    call: Call
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the reference does on the example."""
+
+    # The coarsest unit roundoff that it uses.
+    precision: float
+    work: float
+    constants: frozenset[float]
+    draws: bool
+    # Whether it runs a backward pass of its own.
+    trains: bool
+    # Whether it uses tensors that are not among its arguments, such as a module's weights.
+    holds_tensors: bool
+    call: Call
+    observed: Observed
+
+
+class Pair:
+    """The `reference`, its `inputs`, the names to `pin`, and strategies to `vary` parameters by."""
+
+    def __init__(
+        self,
+        reference: Side,
+        inputs: Inputs,
+        pin: Iterable[str] = (),
+        vary: Mapping[str, SearchStrategy[Any]] | None = None,
+    ) -> None:
+        self.reference, self.example = reference, Example(inputs, reference, pin, vary or {})
+
+    @cached_property
+    def survey(self) -> Survey:
+        """Refuses a reference that raises, is not torch, is not repeatable or is too large."""
+        call = Call(self.example.arguments)
+        try:
+            forward, observed = self._metered(call, limits.MAX_PAIR_WORK)
+            meter, call = forward, replace(call, written=written_by(observed))
+            needs_gradient = any(getattr(leaf, "requires_grad", False) for leaf in named(call.arguments).values())
+            if needs_gradient and observed.differentiable and not forward.trains:
+                call = replace(call, differentiated=None)
+                meter, observed = self._metered(call, limits.MAX_PAIR_WORK)
+            again = observe(self.reference, call)
+        except TooMuchWork:
+            raise InputError("the reference does too much work on the example; give it smaller inputs") from None
+        except Exception as error:
+            raise InputError(f"the reference raised {type(error).__name__} on the example: {error}") from None
+        _require_results(observed)
+        try:
+            shadowed = observe(self.reference, call, shadow := Shadow(FLOAT64))
+        except Exception as error:
+            raise InputError(f"the reference cannot be followed in float64: {type(error).__name__}: {error}") from None
+        if not forward.computes and (shadow.outside or observed.arrays or observed.numbers) and not _only_moves(observed, call):
+            raise InputError("the reference must compute with torch, since the allowances come from its operations")
+        _require_repeatable(observed, again, shadowed.coarsest)
+        return Survey(
+            precision=max(shadowed.coarsest, FLOAT64),
+            work=meter.work,
+            constants=frozenset(meter.constants),
+            draws=meter.draws,
+            trains=forward.trains,
+            holds_tensors=bool(shadow.outside),
+            call=call,
+            observed=again,
+        )
+
+    @cached_property
+    def related(self) -> frozenset[str]:
+        return frozenset(name for name, domain in self.example.domains.items() if domain is Domain.RELATED)
+
+    def variant(self, recipe: Recipe) -> Variant:
+        """The case that `recipe` describes."""
+        call = replace(self.survey.call, arguments=self.example.made(recipe), seed=recipe.seed)
+        for change in recipe.changes:
+            if change.target == UPSTREAM and change.kind in LAYOUTS:
+                call = replace(call, upstream_layout=change.kind)
+            elif change.target == UPSTREAM:
+                call = replace(call, upstream_scale=change.amount)
+            elif change.kind in ORDERS:
+                others = self.example.made(replace(recipe, seed=recipe.seed + 1))
+                if others is not None and call.arguments is not None:
+                    others = self.example.unlike(others, call.arguments)
+                    call = replace(call, order=change.kind, others=others)
+        return Variant(recipe, call)
+
+    def work_of(self, recipe: Recipe, limit: float) -> float | None:
+        """The work of the reference on `recipe`: infinite above `limit`, and None if the recipe is rejected."""
+        call = self.variant(recipe).call
+        try:
+            return None if call.arguments is None else self._metered(call, limit)[0].work
+        except TooMuchWork:
+            return float("inf")
+        except Exception:
+            return None
+
+    def _metered(self, call: Call, limit: float) -> tuple[Meter, Observed]:
+        meter = Meter(limit)
+        return meter, observe(self.reference, call, watcher=meter)
+
+
+def written_by(observed: Observed) -> tuple[str, ...]:
+    return tuple(name.removesuffix(AFTER) for name in observed.values if name.endswith(AFTER))
+
+
+def _only_moves(observed: Observed, call: Call) -> bool:
+    """Whether its results hold no floats, as those of a function that only sorts or counts."""
+    return not any(getattr(value, "is_floating_point", bool)() for value in observed.values.values())
+
+
+def _require_results(observed: Observed) -> None:
+    for name, value in observed.values.items():
+        if not isinstance(value, Tensor | str | None):
+            raise InputError(
+                f"{name} of the reference is a {type(value).__name__}; return tensors, arrays and numbers, "
+                "in tuples, lists and dicts"
+            )
+    if not any(isinstance(value, Tensor) and value.numel() for value in observed.values.values()):
+        raise InputError("the reference returns no numbers and changes no input, so there is nothing to compare")
+
+
+def _require_repeatable(one: Observed, other: Observed, unit: float) -> None:
+    """The last digits may differ from call to call, as they do on a GPU."""
+    for name in one.values | other.values:
+        first, second = one.values.get(name), other.values.get(name)
+        if not same_bits(first, second) and not is_near(first, second, unit):
+            raise InputError(
+                f"the reference is not repeatable: two calls on the example give another {name}. "
+                "It may keep state, or draw random numbers from something other than torch"
+            )
+
+
+def is_near(one: Any, other: Any, unit: float) -> bool:
+    """Whether two tensors share half of their digits, taken as a whole."""
+    if not isinstance(one, Tensor) or not isinstance(other, Tensor) or one.shape != other.shape:
+        return False
+    finite = torch.isfinite(one)
+    return bool(gaps(other, one)[finite].norm() <= unit**0.5 / 4 * one[finite].abs().double().norm())
