@@ -6,12 +6,12 @@ from typing import Any, Literal, TypeVar, get_args
 
 from gateclock.models.errors import unknown
 
-Precision = Literal["float64", "float32"]
+Precision = Literal["float64", "float32", "tfloat32", "float16", "bfloat16"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 Engine = Callable[[Any, int], Any]
 Batch = Callable[[Sequence[Any], int], Sequence[Any]]
-Condition = Callable[[Any, int], bool]
-EngineT = TypeVar("EngineT", bound=Engine)
+Condition = Callable[..., bool]
+EngineT = TypeVar("EngineT", bound=Callable[..., Any])
 
 
 class Unsupported(Exception):
@@ -43,8 +43,8 @@ def declare(
         precision: The format that it computes in. The bounds scale to it.
         supports: The model's optional features that it opts in to, such as "decay-only" and "frozen".
         excludes: The model's standard features that it opts out of, such as "out-of-span".
-        only: Conditions `(problem, steps) -> bool` that a call must meet, each under the words that the
-            report gives for it. The engine is not sent other calls.
+        only: Conditions that a call must meet, each under the words that the report gives for it. A
+            condition takes the same arguments as the engine. The engine is not sent other calls.
         deterministic: Whether one training problem always gives the same bits.
         batch: A function `(problems, steps)` that returns a result for each of several problems of one shape.
 

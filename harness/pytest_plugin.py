@@ -17,7 +17,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add: Callable[..., None] = parser.getgroup("gateclock").addoption
     add("--gateclock-engine", metavar="ENGINE", help="check this engine instead of the built-in ones")
     add("--gateclock-model", metavar="MODEL", help="gated, quasiregular, or file.py:name")
-    add("--gateclock-precision", choices=["float64", "float32"], help="default: what the engine declares")
+    add("--gateclock-precision", metavar="FORMAT", help="default: what the engine declares")
     add("--gateclock-timeout", metavar="S", type=float, help="seconds allowed to one engine call")
     add("--gateclock-seed", metavar="N", type=int, default=0, help="fixes the cases (default: 0)")
     add(

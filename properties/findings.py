@@ -3,11 +3,17 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+# The name of the figure under which a property gives the share of entries that it could not decide.
+UNDECIDED_SHARE = "share of entries undecided"
+
 
 class FailureKind(StrEnum):
     """The failures that the harness itself can see. A property may name further ones with `Trial.require`."""
 
     MISMATCH = "mismatch"
+    ANOTHER_FUNCTION = "another function"
+    LOST_DIGITS = "lost digits"
+    LEAK = "leak"
     NONFINITE = "nonfinite"
     EXCEPTION = "exception"
     MALFORMED = "malformed result"
@@ -16,6 +22,16 @@ class FailureKind(StrEnum):
     HANG = "hang"
     CRASH = "crash"
     REFERENCE_AT_FAULT = "reference at fault"
+
+
+# The kinds that rest on a comparison of numbers.
+NUMERIC = (
+    FailureKind.MISMATCH,
+    FailureKind.ANOTHER_FUNCTION,
+    FailureKind.LOST_DIGITS,
+    FailureKind.LEAK,
+    FailureKind.NONFINITE,
+)
 
 
 class Fault(Exception):
@@ -27,6 +43,8 @@ class Fault(Exception):
     def __init__(self, kind: FailureKind | str, message: str, site: str = "") -> None:
         super().__init__(kind, message, site)
         self.kind, self.message, self.site = kind, message, site
+        # The step of a long run at which it arose, if the test says.
+        self.step: int | None = None
 
 
 class CauseKind(StrEnum):
@@ -78,3 +96,21 @@ class Cause:
             CauseKind.TERM_MISSING,
             CauseKind.NO_UPDATE,
         )
+
+
+@dataclass(frozen=True)
+class ErrorMap:
+    """Where in `quantity` the error lies: a cell holds its entries' largest gap over allowance."""
+
+    quantity: str
+    shape: list[int]
+    shares: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Account:
+    """What a model can say of a failure. `script` is Python source that repeats it without gateclock."""
+
+    cause: Cause | None = None
+    picture: ErrorMap | None = None
+    script: str | None = None

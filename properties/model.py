@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
-from gateclock.engines.adapter import Engine
+from gateclock.engines.adapter import PRECISIONS, Engine, Precision
 from gateclock.models.trees import read_any
 
 if TYPE_CHECKING:
-    from gateclock.properties.findings import Cause
+    from gateclock.properties.findings import Account, Cause, Fault
     from gateclock.properties.gating import Gate
     from gateclock.properties.trial import Trial
 
@@ -23,6 +23,26 @@ class Case:
     problem: Any
     steps: int
     seed: int = 0
+
+
+# Tries another case. It gives the Fault, False if the case holds, or None if the case shows nothing.
+Retry = Callable[[Case], "Fault | Literal[False] | None"]
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """A failure that a model is asked to account for."""
+
+    case: Case
+    fault: "Fault"
+    retry: Retry
+    # False if the harness has found the cause already, or has no time for one.
+    wants_cause: bool
+    # The problems of the calls that must come before the case.
+    earlier: Sequence[Any]
+    # The names that load the two sides, where they have any.
+    engine_name: str | None
+    reference_name: str | None
 
 
 def _nothing(*_: object) -> tuple[()]:
@@ -47,6 +67,8 @@ class Property:
     fuzz_weight: float = 1.0
     # "batch", or an optional feature of the model: it is not run on an engine that does not claim it.
     needs: str | None = None
+    # If set, a property that meets no case to which it applies is listed as not checked, for this reason.
+    inapplicable_if: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +102,21 @@ class Model:
     least_steps: int | None = None
     # The likely cause, given the case that failed and its shrunk form; None if the evidence shows none.
     explain: Callable[["Trial", Case, Case], "Cause | str | None"] | None = None
+    # In place of `simpler`: a smaller failing case, and a phrase that says when the failure shows.
+    narrow: Callable[[Retry, Case, "Fault"], tuple[Case, str]] | None = None
+    # In place of `explain`: the cause, with a picture and a script.
+    account: Callable[[Inquiry], "Account"] | None = None
+    # Turns what the user hands over into an engine `(problem, steps)`. It runs beside the engine.
+    adapt: Callable[[Any], Engine] | None = None
+    # The formats that an engine may declare; and the one that the problems themselves hold, if they fix it.
+    precisions: Sequence[Precision] = PRECISIONS
+    precision: Callable[[], str] | None = None
+    # Whether the bounds are estimates from noisy runs, and not derived.
+    estimated: bool = False
+    # Tells apart the saved cases of models that share a name.
+    scope: Callable[[], str] = str
+    # What a case file keeps of a problem.
+    stored: Callable[[Any], Any] = lambda problem: problem
     # What must be proved before any engine runs.
     gate: "Gate | None" = None
     # What no check of this model covers.

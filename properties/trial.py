@@ -25,8 +25,10 @@ class Rounding:
 
     @classmethod
     def of(cls, precision: Precision) -> "Rounding":
-        limits = np.finfo(precision)
-        return cls(float(limits.eps) / 2, float(limits.tiny), float(limits.max))
+        # NumPy knows neither format. Both have the range of float32, with fewer digits.
+        digits = {"bfloat16": 8, "tfloat32": 11}.get(precision)
+        limits = np.finfo("float32" if digits else precision)
+        return cls(2.0**-digits if digits else float(limits.eps) / 2, float(limits.tiny), float(limits.max))
 
     @property
     def flush(self) -> float:
@@ -95,6 +97,9 @@ class Trial:
     # The quantities that this case compared, and those that it met and could not compare.
     decided: set[str] = field(default_factory=set)
     left_undecided: set[str] = field(default_factory=set)
+    # Set by a test whose case the reference rejects, or whose claim says nothing of the case.
+    dropped: bool = False
+    inapplicable: bool = False
 
     def run(self, problem: Any, steps: int) -> Any:
         """The engine's result after `steps` updates of `problem`."""

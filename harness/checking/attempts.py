@@ -15,7 +15,7 @@ from gateclock.engines.adapter import Unsupported
 from gateclock.models.encoding import require_encodable
 from gateclock.models.errors import InputError
 from gateclock.models.trees import copied, first_difference, hash_into, leaves
-from gateclock.properties.findings import FailureKind, Fault
+from gateclock.properties.findings import NUMERIC, FailureKind, Fault
 from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Comparison, Curves, Trial
 from gateclock.report.records import Exhibit, Failure, Gap, PropertyResult, Series, Status
@@ -76,8 +76,10 @@ def attempt(subject: Subject, prop: Property, case: Case, trial: Trial | None = 
         raise InputError(f"{culprit} wrote to {changed}; call the reference as trial.reference, which copies")
     if subject.calls == calls and not (fault or declined) and trial.comparisons:
         raise InputError(f"{culprit} made comparisons, but never ran the engine with trial.run")
-    mismatch = None if fault else trial.first_mismatch()
-    return Attempt(case, trial, _as_fault(mismatch) if mismatch else fault, mismatch, declined, earlier)
+    mismatch = trial.first_mismatch() if not fault or fault.kind in NUMERIC else None
+    return Attempt(
+        case, trial, fault or (_as_fault(mismatch) if mismatch else None), mismatch, declined, earlier
+    )
 
 
 def _part_missing(subject: Subject, error: Exception) -> Fault | None:
@@ -139,6 +141,9 @@ class Tally:
     not_checked: set[str] = field(default_factory=set)
     inputs: "hashlib._Hash" = field(default_factory=hashlib.sha256)
 
+    def __post_init__(self) -> None:
+        self.evidence.optional = bool(self.prop.inapplicable_if)
+
     def add(self, tried: Attempt, saved_in: Path | str | None = None) -> None:
         """Count the attempt `tried`. If its case is a saved failure, `saved_in` is the file."""
         trial, regimes = tried.trial, set(self.subject.model.regimes(tried.case))
@@ -152,7 +157,8 @@ class Tally:
         evidence.answered.update(self.subject.model.features(tried.case.problem))
         evidence.left_undecided |= trial.left_undecided
         if not tried.compared and not tried.fault:
-            evidence.undecided += 1
+            evidence.dropped += trial.dropped
+            evidence.undecided += not (trial.dropped or trial.inapplicable)
             return
         evidence.cases += 1
         evidence.decided |= trial.decided
@@ -168,6 +174,7 @@ class Tally:
     def _add_declined(self, declined: Declined, saved_in: Path | str | None) -> None:
         listed = declined.reason in self.declined or len(self.declined) < _LISTED_REASONS
         self.declined[declined.reason if listed else "other reasons"] += 1
+        self.evidence.declined += 1
         if not declined.declared:
             self.evidence.refused[declined.features] += 1
             self.evidence.saved_refused.update([str(saved_in)] if saved_in else [])
@@ -183,6 +190,7 @@ class Tally:
             status=status,
             cases=self.evidence.cases,
             undecided=self.evidence.undecided,
+            dropped=self.evidence.dropped,
             shortfalls=[] if skipped or failure else self.evidence.shortfalls(),
             declined=self.declined,
             regimes={name: self.regimes[name] for name in sorted(self.regimes_offered.union(self.regimes))},
@@ -193,7 +201,8 @@ class Tally:
                 Exhibit(title=title, series=list(map(_thinned, curves)))
                 for title, curves in self.exhibits.items()
             ],
-            not_checked=sorted(self.not_checked),
+            not_checked=sorted(self.not_checked)
+            + [f"{self.prop.name}: {self.prop.inapplicable_if}"] * (status == "not applicable"),
             failure=failure,
             inputs_sha256=self.inputs.hexdigest(),
         )

@@ -36,8 +36,12 @@ def case_record(subject: Subject, prop: Property, case: Case, before: Sequence[C
         precision=subject.precision,
         steps=case.steps,
         seed=case.seed,
-        problem=encode(case.problem),
-        before=[CallRecord(problem=encode(call.problem), steps=call.steps) for call in before],
+        scope=subject.model.scope(),
+        problem=encode(subject.model.stored(case.problem)),
+        before=[
+            CallRecord(problem=encode(subject.model.stored(call.problem)), steps=call.steps)
+            for call in before
+        ],
     )
 
 
@@ -74,7 +78,8 @@ def saved_cases(out: Path | None, model: Model, prop: Property | None = None) ->
     return [
         open_case(record, model, path)
         for path, record in records.items()
-        if record.model == model.name and (prop is None or record.property == prop.name)
+        if (record.model, record.scope) == (model.name, model.scope())
+        and (prop is None or record.property == prop.name)
     ]
 
 
@@ -89,4 +94,11 @@ def with_saved_case(failure: Failure, target: Target, out: Path | None) -> Failu
     path = out / CASES / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:12]}.json"
     if not path.exists():
         write_text(path, text, replace=False)
-    return failure.model_copy(update={"case_file": str(path), "replay": target.replay_command(path)})
+    saved = {"case_file": str(path), "replay": target.replay_command(path)}
+    if failure.script:
+        # A name of its own for each text, since the user may have edited an earlier script.
+        script = path.with_name(f"{stem}-{hashlib.sha256(failure.script.encode()).hexdigest()[:12]}.py")
+        if not script.exists():
+            write_text(script, failure.script, replace=False)
+        saved["script_file"] = str(script)
+    return failure.model_copy(update=saved)

@@ -17,9 +17,10 @@ import numpy as np
 from gateclock.checking.attempts import Attempt, Tally
 from gateclock.checking.case_files import out_folder, saved_cases, with_saved_case
 from gateclock.checking.investigating import after, investigate
+from gateclock.checking.pairings import Function, Inputs, Strategies, model_or_pairing
 from gateclock.checking.searching import try_drawn, try_each
 from gateclock.checking.subject import Subject, Target
-from gateclock.engines.adapter import Engine, Precision
+from gateclock.engines.adapter import Precision
 from gateclock.files import output_path
 from gateclock.loading import changed_modules
 from gateclock.models.arrays import finite_number, whole_number
@@ -106,7 +107,8 @@ class Fuzzed(Judged):
 
     def to_json(self) -> dict[str, Any]:
         failures = [
-            failure.model_dump(mode="json", exclude={"case"}) | {"times_found": self.times_found[key]}
+            failure.model_dump(mode="json", exclude={"case", "script"})
+            | {"times_found": self.times_found[key]}
             for key, failure in self.found.items()
         ]
         plain = {
@@ -132,10 +134,14 @@ class _Turn(NamedTuple):
 
 
 def fuzz(
-    engine: Engine | str,
+    engine: Function | str,
     *,
     seconds: float = 60.0,
-    model: Model | str = DEFAULT_MODEL,
+    reference: Function | str | None = None,
+    inputs: Inputs | None = None,
+    pin: Iterable[str] = (),
+    vary: Strategies | None = None,
+    model: Model | str | None = None,
     precision: Precision | None = None,
     seed: int | None = None,
     timeout: float | None = None,
@@ -146,7 +152,7 @@ def fuzz(
     """Search for failures of an engine on all cores or a cluster.
 
     Args:
-        engine, model, precision, timeout, progress: As for `check`.
+        engine, reference, inputs, pin, vary, model, precision, timeout, progress: As for `check`.
         seconds: How long to search.
         seed: Fixes the streams of cases. By default it is new each time.
         out: The folder where one case of each cause is saved. A failure withdraws a passing report there.
@@ -161,7 +167,12 @@ def fuzz(
         if seed is None
         else whole_number("the seed", seed, least=0)
     )
-    target, folder = Target(engine, model, precision, timeout), out_folder(out, engine)
+    target, folder = (
+        Target(
+            engine, model_or_pairing(model, reference, inputs, pin, vary) or DEFAULT_MODEL, precision, timeout
+        ),
+        out_folder(out, engine),
+    )
     output_path(folder, CASES)
     fuzzed, started = Fuzzed(target.name, seed), time.time()
 

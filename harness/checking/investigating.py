@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from gateclock.engines.adapter import Unsupported
 from gateclock.models.errors import InputError
 from gateclock.models.tensors import is_tensor
 from gateclock.models.trees import copied, first_difference, leaves
-from gateclock.properties.findings import Cause, CauseKind, FailureKind, Fault
-from gateclock.properties.model import Case, Property
+from gateclock.properties.findings import NUMERIC, Account, Cause, CauseKind, FailureKind, Fault
+from gateclock.properties.model import Case, Inquiry, Property, Retry
 from gateclock.report.records import Failure
 
 STATE_KEPT = Cause(
@@ -45,7 +46,6 @@ REFERENCE = Cause(
     CauseKind.REFERENCE,
     "the referee agrees with the engine, so the reference is at fault; please report this case",
 )
-_NUMERIC = (FailureKind.MISMATCH, FailureKind.NONFINITE)
 _RETRIES = 3
 
 
@@ -55,25 +55,25 @@ class _Finding:
     cause: Cause | None = None
     before: Sequence[Call] = ()
     recurs: bool = True
+    trigger: str | None = None
 
 
 def investigate(subject: Subject, prop: Property, found: Attempt, *, effort: float) -> Failure:
     """`effort` scales the work spent on shrinking. With none, the failure is reported as it was found."""
     finding = _examine(subject, prop, found, effort) if effort and not subject.hung else _Finding(found)
-    return describe(
-        subject, prop, finding.shown, finding.cause, finding.before, finding.recurs, ask=bool(effort)
-    )
+    return _failure(subject, prop, finding, ask=bool(effort))
 
 
-def describe(
-    subject: Subject,
-    prop: Property,
-    shown: Attempt,
-    cause: Cause | None = None,
-    before: Sequence[Call] = (),
-    recurs: bool = True,
-    ask: bool = True,
-) -> Failure:
+def describe(subject: Subject, prop: Property, shown: Attempt) -> Failure:
+    """The failure of the attempt `shown` as it stands, with no search for a smaller case."""
+    return _failure(subject, prop, _Finding(shown), ask=True)
+
+
+def _failure(subject: Subject, prop: Property, finding: _Finding, *, ask: bool) -> Failure:
+    """With `ask`, the referee and the model may run more cases."""
+    shown, before = finding.shown, finding.before
+    account = _account(subject, prop, finding) if ask and not subject.hung else Account()
+    cause = finding.cause or account.cause
     assert shown.fault
     return Failure(
         property=prop.name,
@@ -82,11 +82,44 @@ def describe(
         cause=cause.text if cause else None,
         cause_kind=cause.kind if cause else None,
         about=cause.about if cause else shown.fault.site,
-        recurs=recurs,
+        recurs=finding.recurs,
+        trigger=finding.trigger,
+        picture=account.picture,
+        script=account.script,
         gap=gap_record(shown.mismatch) if shown.mismatch else None,
         referee=_referee_value(subject, shown) if ask else None,
         case=case_record(subject, prop, shown.case, before),
     )
+
+
+def _retry(subject: Subject, prop: Property, like: Attempt) -> Retry:
+    def retry(case: Case) -> Fault | Literal[False] | None:
+        tried = None if subject.hung else attempt(subject, prop, case)
+        if tried and tried.fault and like.fault:
+            alike = tried.kind == like.kind or {tried.fault.kind, like.fault.kind}.issubset(NUMERIC)
+            return tried.fault if alike else None
+        return False if tried and tried.compared else None
+
+    return retry
+
+
+def _account(subject: Subject, prop: Property, finding: _Finding) -> Account:
+    shown = finding.shown
+    if not (subject.model.account and shown.fault):
+        return Account()
+    inquiry = Inquiry(
+        case=shown.case,
+        fault=shown.fault,
+        retry=_retry(subject, prop, shown),
+        wants_cause=finding.cause is None,
+        earlier=[call.problem for call in finding.before],
+        engine_name=subject.target.address,
+        reference_name=subject.target.reference_address,
+    )
+    try:
+        return subject.model.account(inquiry)
+    except (Fault, Unsupported):  # an experiment has upset the engine, and the finding matters more
+        return subject.model.account(replace(inquiry, wants_cause=False))
 
 
 def after(subject: Subject, prop: Property, case: Case, before: Sequence[Call]) -> Attempt:
@@ -100,7 +133,7 @@ def after(subject: Subject, prop: Property, case: Case, before: Sequence[Call]) 
 
 
 def _examine(subject: Subject, prop: Property, found: Attempt, effort: float) -> _Finding:
-    numeric = found.fault is not None and found.fault.kind in _NUMERIC
+    numeric = found.fault is not None and found.fault.kind in NUMERIC
 
     def fails(case: Case, before: Sequence[Call] = ()) -> bool:
         subject.close()
@@ -117,6 +150,14 @@ def _examine(subject: Subject, prop: Property, found: Attempt, effort: float) ->
     if not all(again):
         first_only = not any(again) and subject.isolated and fails(found.case)
         return _Finding(found, FIRST_CALL) if first_only else _Finding(found, NOT_RECURRING, recurs=False)
+    if subject.model.narrow and found.fault:
+        case, trigger = subject.model.narrow(_retry(subject, prop, found), found.case, found.fault)
+        if case.problem is found.case.problem and case.steps == found.case.steps:
+            return _Finding(found, trigger=trigger)
+        subject.close()
+        # It may have leaned on the calls made while narrowing, and then it would not replay.
+        small = attempt(subject, prop, case)
+        return _Finding(small, trigger=trigger) if small.fault else _Finding(found)
     if numeric and subject.isolated and _depends_on_earlier_calls(subject, found):
         return _Finding(found, STATE_KEPT)
 

@@ -6,13 +6,14 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any
 
 from gateclock.checking.messages import packed, receive
-from gateclock.checking.watching import Description, Reader
+from gateclock.checking.watching import Description, Watched
+from gateclock.engines.adapter import Engine
 from gateclock.models.errors import InputError
 from gateclock.properties.findings import FailureKind, Fault
 
@@ -25,7 +26,13 @@ _TAIL_BYTES = 600
 class Isolated:
     """Has the interface of `Watched`. After a hang or a crash, it is closed."""
 
-    def __init__(self, name: str, built_in: Mapping[str, str], read: Reader, timeout: float | None) -> None:
+    def __init__(
+        self,
+        name: str,
+        built_in: Mapping[str, str],
+        watch: Callable[[Engine], Watched],
+        timeout: float | None,
+    ) -> None:
         self.modules: dict[str, str] = {}
         self._timeout, self._tail, self.closed = timeout, b"", False
         self._connection, theirs = Pipe()
@@ -47,7 +54,7 @@ class Isolated:
         try:
             self._connection.send_bytes(packed(sys.path))
             self.description: Description = self._ask(
-                (name, dict(built_in), read), max(timeout or 0, _USUAL_SECONDS)
+                (name, dict(built_in), watch), max(timeout or 0, _USUAL_SECONDS)
             )
         except BaseException as error:
             self.close()

@@ -14,18 +14,19 @@ import numpy as np
 from gateclock.checking.attempts import Attempt, Tally
 from gateclock.checking.case_files import saved_cases, with_saved_case
 from gateclock.checking.investigating import after, investigate
+from gateclock.checking.pairings import Pairing
 from gateclock.checking.searching import try_drawn, try_each
-from gateclock.checking.subject import Subject, Target, load_model
+from gateclock.checking.subject import AnyModel, Subject, Target, load_model
 from gateclock.engines.adapter import Engine, Precision
 from gateclock.loading import source_hash
 from gateclock.models.arrays import whole_number
 from gateclock.models.errors import InputError
 from gateclock.properties import BUILT_IN_MODELS, DEFAULT_MODEL
+from gateclock.properties.findings import NUMERIC, FailureKind
 from gateclock.properties.gating import Gate
 from gateclock.properties.model import Model, Property
 from gateclock.report.records import EngineRecord, GateResult, Outcome, Plan, Status
 
-# A second failure is usually the first one again, so it gets less effort.
 _LATER_EFFORT = 0.1
 
 
@@ -38,13 +39,15 @@ class Step:
 
 def targets_of(
     engine: Engine | str | None,
-    model: Model | str | None,
+    model: AnyModel | None,
     precision: Precision | None = None,
     timeout: float | None = None,
 ) -> list[Target]:
     """With no engine, the built-in ones: those of one model, or of all."""
     if engine is not None:
         return [Target(engine, model or DEFAULT_MODEL, precision, timeout)]
+    if isinstance(model, Pairing):
+        raise InputError("name the candidate to check against the reference")
     models: list[Model | str] = [model] if model else [*BUILT_IN_MODELS]
     targets = [
         Target(name, m, precision, timeout, trusted=True) for m in models for name in load_model(m).checked
@@ -64,7 +67,7 @@ class Job(ExitStack):
         self.seed, self.out, self._explain = whole_number("the seed", seed, least=0), out, explain
         self.targets, self._models = targets, [load_model(target.model) for target in targets]
         self._subjects: dict[int, Subject] = {}
-        self._failed: set[int] = set()
+        self._failed: set[tuple[int, str]] = set()
         self._gates = {model.name: model.gate for model in self._models if model.gate}
         self.steps: list[Step] = []
         for name, gate in self._gates.items():
@@ -122,13 +125,21 @@ class Job(ExitStack):
         elif subject.hung or (gate and not all(identity.proved for identity in gate.identities())):
             result = tally.result(None, "not run")
         elif found := self._search(tally):
-            effort = self._explain * (_LATER_EFFORT if index in self._failed else 1.0)
-            self._failed.add(index)
-            failure = investigate(subject, prop, found, effort=effort)
+            failure = investigate(subject, prop, found, effort=self._effort(index, found))
             result = tally.result(with_saved_case(failure, subject.target, self.out))
         else:
             result = tally.result(None)
         return Outcome(step=step, status=result.status, result=result, engine=engine_record(subject))
+
+    def _effort(self, index: int, found: Attempt) -> float:
+        """A second failure is usually the first one again, so it gets less effort."""
+        assert found.fault
+        kind = FailureKind.MISMATCH if found.fault.kind in NUMERIC else found.fault.kind
+        is_later, is_alike = any(index == one for one, _ in self._failed), (index, kind) in self._failed
+        self._failed.add((index, kind))
+        if is_alike and self._models[index].narrow:  # its search cannot be cut short
+            return 0.0
+        return self._explain * (_LATER_EFFORT if is_later else 1.0)
 
     def _search(self, tally: Tally) -> Attempt | None:
         subject, prop = tally.subject, tally.prop
@@ -148,7 +159,8 @@ def engine_record(subject: Subject) -> EngineRecord:
     return EngineRecord(
         model=subject.model.name,
         name=subject.target.name,
-        precision=subject.precision,
+        precision=subject.coarsest_precision,
+        estimated=subject.model.estimated,
         isolated=subject.isolated,
         reference=subject.reference.__name__,
         source_sha256=subject.description.source_sha256,

@@ -1,16 +1,13 @@
 """Trying one property on case after case, until one fails."""
 
 import math
-import os
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity
-from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
+from hypothesis import Phase
 from hypothesis.errors import Flaky
 from hypothesis.strategies import SearchStrategy
 from threadpoolctl import threadpool_limits
@@ -18,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from gateclock.checking.attempts import Attempt, Tally, attempt
 from gateclock.checking.shrinking import Budget
 from gateclock.models.errors import InputError
+from gateclock.properties.drawing import for_each_draw
 from gateclock.properties.model import Case
 
 
@@ -31,17 +29,6 @@ class _Failed(Exception):
 
 # The matrices here are small: a second BLAS thread only spins, and takes the core from the engine's worker.
 _one_blas_thread = partial(threadpool_limits, 1, "blas")
-
-
-@contextmanager
-def _no_hypothesis_folder() -> Iterator[None]:
-    """Even with no database, Hypothesis would leave caches in the user's working folder."""
-    usual = storage_directory(intent_to_write=False)
-    set_hypothesis_home_dir(os.devnull)  # it does without caches that it cannot write
-    try:
-        yield
-    finally:
-        set_hypothesis_home_dir(usual if isinstance(usual, Path) else usual.path)  # by its version
 
 
 def try_each(tally: Tally, cases: Iterable[Case]) -> Attempt | None:
@@ -66,23 +53,8 @@ def try_drawn(
     failures: list[Attempt] = []
     errors: list[InputError] = []
     budget = Budget()
-    shrinks = tally.subject.model.simpler is None
+    shrinks = not (tally.subject.model.simpler or tally.subject.model.narrow)
 
-    # Every setting is given, since a user's profile, or CI being set, changes the defaults.
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=max(count, 1),
-        phases=[Phase.generate, *[Phase.target] * steer, *[Phase.shrink] * shrinks],
-        backend="hypothesis",
-        database=None,
-        deadline=None,
-        derandomize=False,
-        report_multiple_bugs=False,
-        print_blob=False,
-        verbosity=Verbosity.quiet,
-        suppress_health_check=list(HealthCheck),
-    )
-    @hypothesis.given(cases)
     def search(case: Case) -> None:
         if not budget.allows(case) if failures else time.monotonic() > until:
             raise _Stop
@@ -104,8 +76,8 @@ def try_drawn(
             hypothesis.target(worst.ratio)
 
     if count:
-        with _one_blas_thread(), _no_hypothesis_folder(), suppress(_Stop, _Failed, Flaky):
-            search()
+        with _one_blas_thread(), suppress(_Stop, _Failed, Flaky):
+            for_each_draw(cases, search, count, seed, [*[Phase.target] * steer, *[Phase.shrink] * shrinks])
     if errors:
         raise errors[0]
     return failures[-1] if failures else None

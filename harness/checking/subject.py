@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gateclock.checking.isolation import Isolated
+from gateclock.checking.pairings import Pairing
 from gateclock.checking.watching import Declined, Watched, address_of, bare
 from gateclock.engines.adapter import PRECISIONS, Claims, Engine, Precision
 from gateclock.loading import load, load_engine, name_of, user_modules
@@ -18,13 +19,15 @@ from gateclock.properties import BUILT_IN_MODELS, DEFAULT_MODEL
 from gateclock.properties.model import Model, Property
 from gateclock.properties.trial import Rounding, Trial
 
+AnyModel = Model | Pairing | str
+
 
 @dataclass(frozen=True)
 class Target:
     """What to check, as the user named it. An engine given by name is isolated, unless it is `trusted`."""
 
     engine: Engine | str
-    model: Model | str = DEFAULT_MODEL
+    model: AnyModel = DEFAULT_MODEL
     precision: Precision | None = None
     timeout: float | None = None
     trusted: bool = False
@@ -45,28 +48,43 @@ class Target:
             else getattr(self.engine, "__name__", type(self.engine).__name__)
         )
 
+    @property
+    def address(self) -> str | None:
+        """The name that loads the engine, if it has one."""
+        return self.engine if isinstance(self.engine, str) else name_of(self.engine)
+
+    @property
+    def reference_address(self) -> str | None:
+        name = self.model.options["reference"] if isinstance(self.model, Pairing) else None
+        return name if isinstance(name, str) else None
+
     def replay_command(self, case: Path) -> str:
         """For a shell; or for Python, if no name would load this engine and model."""
-        name = self.engine if isinstance(self.engine, str) else name_of(self.engine)
-        given = {
-            "model": self.model not in list(BUILT_IN_MODELS) and self.model,
-            "precision": self.precision,
-            "timeout": self.timeout,
-        }
-        options = {key: value for key, value in given.items() if value}
-        if name and isinstance(self.model, str):
-            flags = [word for key, value in options.items() for word in (f"--{key}", str(value))]
-            return shlex.join(["gateclock", "replay", str(case), name, *flags])
-        keywords = [
-            "model=model" if isinstance(value, Model) else f"{key}={value!r}"
-            for key, value in options.items()
-        ]
-        return (
-            f"gateclock.replay({', '.join([repr(str(case)), repr(name) if name else 'engine', *keywords])})"
-        )
+        options: dict[str, Any] = {}
+        if isinstance(self.model, Pairing):
+            options = self.model.options
+        elif self.model not in list(BUILT_IN_MODELS):
+            options = {"model": self.model}
+        options |= {key: value for key in ("precision", "timeout") if (value := getattr(self, key))}
+        typed = {key: _as_typed(key, value) for key, value in options.items()}
+        if self.address and all(typed.values()):
+            flags = [word for words in typed.values() for word in words]
+            return shlex.join(["gateclock", "replay", str(case), self.address, *flags])
+        keywords = [f"{key}={repr(value) if typed[key] else key}" for key, value in options.items()]
+        engine = repr(self.address) if self.address else "engine"
+        return f"gateclock.replay({', '.join([repr(str(case)), engine, *keywords])})"
 
 
-def load_model(model: Model | str) -> Model:
+def _as_typed(key: str, value: Any) -> list[str]:
+    """An option as it is typed on the command line, or nothing if it cannot be."""
+    if key == "pin":
+        return [word for name in value for word in ("--pin", name)]
+    return [f"--{key}", str(value)] if isinstance(value, str | float | int) else []
+
+
+def load_model(model: AnyModel) -> Model:
+    if isinstance(model, Pairing):
+        return model.model
     loaded = load("model", model, BUILT_IN_MODELS) if isinstance(model, str) else model
     if not isinstance(loaded, Model):
         raise InputError(f"model {model!r} is {type(loaded).__name__}, not a gateclock.Model")
@@ -95,6 +113,7 @@ class Subject:
         self.precision: Precision = target.precision or self.claims.precision
         try:
             self._require_known_features()
+            self.coarsest_precision = self._coarsest_precision()
             self.reference = _on_copies(self._first_other_reference())
         except BaseException:
             self.close()
@@ -173,9 +192,10 @@ class Subject:
         return results
 
     def _start(self) -> Watched | Isolated:
+        watch = partial(Watched, read=self.model.read_result, adapt=self.model.adapt)
         if self.isolated:
-            return Isolated(self.target.name, self.model.engines, self.model.read_result, self.target.timeout)
-        return Watched(self._function(self.target.engine), self.model.read_result)
+            return Isolated(self.target.name, self.model.engines, watch, self.target.timeout)
+        return watch(self._function(self.target.engine))
 
     def _function(self, engine: Engine | str) -> Engine:
         return load_engine(engine, self.model.engines) if isinstance(engine, str) else engine
@@ -188,6 +208,17 @@ class Subject:
         ):
             for name in sorted(names.difference(known)):
                 raise unknown(what, name, known)
+
+    def _coarsest_precision(self) -> str:
+        """Of what the engine declares and what the model's problems hold."""
+        if self.precision not in self.model.precisions:
+            known = " and ".join(self.model.precisions)
+            raise InputError(
+                f"the {self.model.name} model has bounds for {known}, and not for {self.precision}"
+            )
+        held = self.model.precision() if self.model.precision else self.precision
+        order = [*PRECISIONS, held]
+        return max(held, self.precision, key=order.index)
 
     def _first_other_reference(self) -> Engine:
         engine, address = self.target.engine, self.description.address

@@ -1,7 +1,7 @@
 """A job's steps as pytest tests, and the reports of those that ran."""
 
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,14 +11,15 @@ import pytest
 from pydantic import BaseModel
 
 from gateclock.checking.job import Job, Step, targets_of
+from gateclock.checking.pairings import Function, Inputs, Strategies, model_or_pairing
 from gateclock.checking.subject import Target
-from gateclock.engines.adapter import Engine, Precision
+from gateclock.engines.adapter import Precision
 from gateclock.models.errors import InputError
 from gateclock.properties import DEFAULT_MODEL
 from gateclock.properties.model import Model
 from gateclock.report.assembling import assemble
 from gateclock.report.folders import ReportFolder, withdraw_pass
-from gateclock.report.records import Outcome, Plan, Report
+from gateclock.report.records import UNASKED, Outcome, Plan, Report
 from gateclock.report.suites import Placed, note_reports
 from gateclock.report.text import failure_text, report_text
 from gateclock.report.writing import PAGE_NAME
@@ -36,9 +37,13 @@ class _Suite:
 
 
 def suite(
-    engine: Engine | str,
+    engine: Function | str,
     *,
-    model: Model | str = DEFAULT_MODEL,
+    reference: Function | str | None = None,
+    inputs: Inputs | None = None,
+    pin: Iterable[str] = (),
+    vary: Strategies | None = None,
+    model: Model | str | None = None,
     precision: Precision | None = None,
     timeout: float | None = None,
     out: Path | str | None = None,
@@ -47,7 +52,8 @@ def suite(
     """Every check as a test of your own suite: `test_my_engine = gateclock.suite(my_engine)`.
 
     Args:
-        engine, model, precision, timeout: As for `check`. The engine is not loaded until a test of it runs.
+        engine, reference, inputs, pin, vary, model, precision, timeout: As for `check`.
+            The engine is not loaded until a test of it runs.
         out: The folder for this suite's report and failing cases, relative to where pytest was started.
             By default the report goes to a folder named after the test, inside `--gateclock-report`.
         seed: Fixes the cases. By default it is `--gateclock-seed`.
@@ -59,7 +65,13 @@ def suite(
     def test(self: object = None, /, *, gateclock_step: Callable[[], None]) -> None:
         gateclock_step()
 
-    vars(test)["gateclock_suite"] = _Suite(Target(engine, model, precision, timeout), out, seed)
+    vars(test)["gateclock_suite"] = _Suite(
+        Target(
+            engine, model_or_pairing(model, reference, inputs, pin, vary) or DEFAULT_MODEL, precision, timeout
+        ),
+        out,
+        seed,
+    )
     return pytest.mark.equivalence(test)
 
 
@@ -106,7 +118,7 @@ class _Test:
             outcome, self.check.refusal = None, error
         if outcome is None:
             pytest.fail(inert(f"gateclock: {self.check.refusal}"), pytrace=False)
-        if outcome.status in ("not claimed", "not run"):
+        if outcome.status in (*UNASKED, "not run"):
             pytest.skip(outcome.status)
         if outcome.status != "pass":
             pytest.fail(inert(_complaint(outcome)), pytrace=False)
@@ -302,7 +314,7 @@ class Session:
 
 def _looks_better_than_it_is(draft: _Draft) -> bool:
     """Whether every test ran and none failed, and yet the verdict is no pass."""
-    quiet = all(outcome.status in ("pass", "not claimed") for outcome in draft.outcomes)
+    quiet = all(outcome.status in ("pass", *UNASKED) for outcome in draft.outcomes)
     return draft.report is not None and draft.report.complete and quiet and not draft.report
 
 

@@ -1,5 +1,6 @@
 """`check` and `replay`."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,9 @@ from gateclock.checking.attempts import Tally
 from gateclock.checking.case_files import open_case, out_folder
 from gateclock.checking.investigating import after, describe
 from gateclock.checking.job import Job, targets_of
+from gateclock.checking.pairings import Function, Inputs, Strategies, model_or_pairing
 from gateclock.checking.subject import Subject, Target
-from gateclock.engines.adapter import Engine, Precision
+from gateclock.engines.adapter import Precision
 from gateclock.files import read_record
 from gateclock.models.errors import InputError
 from gateclock.properties import BUILT_IN_MODELS
@@ -25,8 +27,12 @@ from gateclock.terminal import progress as progress_bar
 
 
 def check(
-    engine: Engine | str | None = None,
+    engine: Function | str | None = None,
     *,
+    reference: Function | str | None = None,
+    inputs: Inputs | None = None,
+    pin: Iterable[str] = (),
+    vary: Strategies | None = None,
     model: Model | str | None = None,
     precision: Precision | None = None,
     seed: int = 0,
@@ -36,11 +42,17 @@ def check(
     explain: bool = True,
     progress: bool = False,
 ) -> Report:
-    """Run the gate, then every property, on one engine or on the built-in ones.
+    """Check a candidate against a torch reference, or an engine against a model.
 
     Args:
         engine: A function, which runs in this process, or a name, which runs in a worker.
-        model: The model, or its name. By default it is the gated one; with no engine, every built-in one.
+        reference: The torch function that `engine` is to match, or its name.
+        inputs: A function that returns the arguments of both, or a tuple of them. Its parameters with
+            whole-number defaults are sizes, and get varied.
+        pin: The names of arguments and sizes that must not be varied.
+        vary: A Hypothesis strategy for any parameter of `inputs`, by its name.
+        model: With no reference, the model, or its name. By default it is the gated one;
+            with no engine, every built-in one.
         precision: The format that the bounds scale to. By default it is what the engine declares.
         seed: Fixes the cases.
         timeout: The seconds allowed to one call in a worker. By default 60, and more past 5,000 steps.
@@ -56,7 +68,9 @@ def check(
     outcomes: list[Outcome] = []
     with ExitStack() as held:
         try:
-            targets = targets_of(engine, model, precision, timeout)
+            targets = targets_of(
+                engine, model_or_pairing(model, reference, inputs, pin, vary), precision, timeout
+            )
             job = held.enter_context(Job(targets, seed=seed, out=path, explain=explain))
         except BaseException:
             if path:
@@ -100,8 +114,12 @@ class Replay(Judged):
 
 def replay(
     case: CaseRecord | Path | str,
-    engine: Engine | str,
+    engine: Function | str,
     *,
+    reference: Function | str | None = None,
+    inputs: Inputs | None = None,
+    pin: Iterable[str] = (),
+    vary: Strategies | None = None,
     model: Model | str | None = None,
     precision: Precision | None = None,
     timeout: float | None = None,
@@ -110,18 +128,21 @@ def replay(
 
     Args:
         case: A case file, or the `case` of a failure.
-        engine, model, precision, timeout: As for `check`. The model and precision default to the case's.
+        engine, reference, inputs, pin, vary, model, precision, timeout: As for `check`.
+            The model and precision default to the case's.
 
     Returns:
         The verdict on that case, with the reason or the failure.
     """
     record = case if isinstance(case, CaseRecord) else read_record(Path(case), CaseRecord)
     # A file may choose among the built-in models, but never names code to load.
-    if model is None and record.model not in BUILT_IN_MODELS:
-        raise InputError(f"the case is of the model {record.model!r}; say where that is with --model")
+    against = model_or_pairing(model, reference, inputs, pin, vary)
+    if against is None and record.model not in BUILT_IN_MODELS:
+        how = "--reference and --inputs" if record.scope else "--model"
+        raise InputError(f"the case is of the model {record.model!r}; say where that is with {how}")
     if precision is None and record.precision != "float64":
         precision = record.precision
-    with Subject(Target(engine, model or record.model, precision, timeout)) as subject:
+    with Subject(Target(engine, against or record.model, precision, timeout)) as subject:
         prop, opened, before, _ = open_case(
             record, subject.model, "the case" if isinstance(case, CaseRecord) else case
         )
@@ -132,8 +153,14 @@ def replay(
         result = tally.result(describe(subject, prop, tried) if tried.fault else None)
     if result.failure:
         reason = result.failure.message
+    elif tried.trial.dropped or tried.trial.inapplicable:
+        reason = (
+            "the reference rejects this case" if tried.trial.dropped else f"{prop.name} does not apply to it"
+        )
     elif tried.declined:
         reason = f"the engine declined it: {tried.declined}"
     else:
-        reason = "; ".join(result.shortfalls) or f"{prop.name} holds on this case, in {subject.precision}"
+        reason = (
+            "; ".join(result.shortfalls) or f"{prop.name} holds on this case, in {subject.coarsest_precision}"
+        )
     return Replay(verdict_of([result.status]), reason, result.failure)

@@ -3,6 +3,7 @@
 This runs beside the engine, in its process: once results are copied out, aliasing can no longer be seen.
 """
 
+import math
 import sys
 import traceback
 from collections import deque
@@ -18,12 +19,12 @@ import numpy as np
 from gateclock.engines.adapter import Claims, Engine, Unsupported, batch_of, claims_of, conditions_of
 from gateclock.loading import source_hash, user_modules
 from gateclock.models.errors import InputError
-from gateclock.models.trees import copied, first_difference
+from gateclock.models.trees import copied, first_difference, shapes
 from gateclock.properties.findings import FailureKind, Fault
 
 Reader = Callable[[Any, Any, int], Any]
 # Enough to see a buffer reused, or two or three taken in turn.
-_REMEMBERED = 3
+_REMEMBERED, _LARGE_ENTRIES = 3, 10_000_000
 _MESSAGE_LENGTH = 500
 
 
@@ -56,8 +57,11 @@ class _Returned:
 
 
 class Watched:
-    def __init__(self, engine: Engine, read: Reader) -> None:
+    def __init__(self, engine: Engine, read: Reader, adapt: Callable[[Any], Engine] | None = None) -> None:
         self._engine, self._read = engine, read
+        self._adapted = adapt(engine) if adapt else engine
+        # The conditions that an engine declares take the arguments that it takes itself.
+        self._arguments = getattr(self._adapted, "own_arguments", lambda *call: call)
         self._earlier: deque[_Returned] = deque(maxlen=_REMEMBERED)
         self.description = Description(
             claims_of(engine), batch_of(engine) is not None, source_hash(engine), address_of(engine)
@@ -83,19 +87,26 @@ class Watched:
         for result, problem in zip(results, problems, strict=True):
             copies.append(self._copy(result, problem, steps))
             self._earlier.append(_Returned(result, problem, steps, copies[-1]))
+        # A large result is kept for one call only.
+        while len(self._earlier) > 1 and sum(map(math.prod, shapes(copies).values())) > _LARGE_ENTRIES:
+            self._earlier.popleft()
         return copies
 
     def _results(self, problems: list[Any], steps: int, batched: bool) -> list[Any]:
         batch = batch_of(self._engine)
         try:
             conditions = conditions_of(self._engine).items()
-            unmet = [words for words, holds in conditions if not all(holds(one, steps) for one in problems)]
+            unmet = [
+                words
+                for words, holds in conditions
+                if not all(holds(*self._arguments(one, steps)) for one in problems)
+            ]
             if not unmet:
                 # Some cases overflow on purpose.
                 with np.errstate(all="ignore"):
                     if batch and batched:
                         return list(batch(list(problems), steps))
-                    return [self._engine(problems[0], steps)]
+                    return [self._adapted(problems[0], steps)]
         except Unsupported as declined:
             raise Declined(str(declined)[:_MESSAGE_LENGTH] or "no reason given", declared=False) from None
         except (Exception, SystemExit) as error:

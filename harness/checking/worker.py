@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from gateclock.checking.messages import packed, receive
-from gateclock.checking.watching import Declined, Watched, describe_error
+from gateclock.checking.watching import Declined, describe_error
 from gateclock.loading import load_engine
 from gateclock.models.errors import InputError
 from gateclock.properties.findings import Fault
@@ -24,8 +24,8 @@ def serve(connection: Connection) -> None:
         try:
             request = _request(connection)
             if watched is None:
-                name, built_in, read = request
-                watched = Watched(load_engine(name, built_in), read)
+                name, built_in, watch = request
+                watched = watch(load_engine(name, built_in))
                 reply = watched.description
             else:
                 reply = watched.call(*request)

@@ -1,13 +1,13 @@
 """check, fuzz and replay."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from gateclock.cli.common import JsonOption, SchedulerOption, SeedOption, finish
 from gateclock.cli.process import hosting_users_code
-from gateclock.properties import DEFAULT_MODEL
+from gateclock.engines.adapter import Precision
 
 app = typer.Typer()
 
@@ -17,8 +17,22 @@ ModelOption = Annotated[
     str | None,
     typer.Option("--model", metavar="MODEL", help="gated (the default), quasiregular, or file.py:name."),
 ]
+ReferenceOption = Annotated[
+    str | None,
+    typer.Option(
+        "--reference", metavar="NAME", help="The torch function that ENGINE is to match, named as ENGINE is."
+    ),
+]
+InputsOption = Annotated[
+    str | None,
+    typer.Option("--inputs", metavar="NAME", help="The function that returns the arguments of both."),
+]
+PinOption = Annotated[
+    list[str] | None,
+    typer.Option("--pin", metavar="NAME", help="An argument or a size that must not be varied."),
+]
 PrecisionOption = Annotated[
-    Literal["float64", "float32"] | None,
+    Precision | None,
     typer.Option(
         "--precision", case_sensitive=False, help="Scales the bounds. By default, what the engine declares."
     ),
@@ -36,9 +50,14 @@ OutOption = Annotated[
 ]
 
 
-@app.command(epilog="Example: gateclock check my_engine.py:train --precision float32")
+@app.command(
+    epilog="Example: gateclock check mine.py:fused --reference mine.py:eager --inputs mine.py:inputs"
+)
 def check(
     engine: Annotated[str | None, typer.Argument(metavar="[ENGINE]", help=_ENGINE_HELP)] = None,
+    reference: ReferenceOption = None,
+    inputs: InputsOption = None,
+    pin: PinOption = None,
     model: ModelOption = None,
     precision: PrecisionOption = None,
     timeout: TimeoutOption = None,
@@ -46,12 +65,21 @@ def check(
     out: OutOption = Path("reports"),
     as_json: JsonOption = False,
 ) -> None:
-    """Check an engine, or the built-in ones, and write the report."""
+    """Check a candidate against its reference, or an engine against a model, and write the report."""
     from gateclock.checking import verbs
 
     with hosting_users_code():
         report = verbs.check(
-            engine, model=model, precision=precision, seed=seed, timeout=timeout, out=out, progress=True
+            engine,
+            reference=reference,
+            inputs=inputs,
+            pin=pin or (),
+            model=model,
+            precision=precision,
+            seed=seed,
+            timeout=timeout,
+            out=out,
+            progress=True,
         )
     if not as_json:
         typer.echo(f"Report: {out / 'certificate.html'}\n", err=True)
@@ -62,6 +90,9 @@ def check(
 def fuzz(
     engine: EngineArgument,
     seconds: Annotated[float, typer.Option("--seconds", metavar="N", help="How long to search.")] = 60.0,
+    reference: ReferenceOption = None,
+    inputs: InputsOption = None,
+    pin: PinOption = None,
     model: ModelOption = None,
     precision: PrecisionOption = None,
     timeout: TimeoutOption = None,
@@ -79,7 +110,10 @@ def fuzz(
         fuzzed = fuzzing.fuzz(
             engine,
             seconds=seconds,
-            model=model or DEFAULT_MODEL,
+            reference=reference,
+            inputs=inputs,
+            pin=pin or (),
+            model=model,
             precision=precision,
             seed=seed,
             timeout=timeout,
@@ -96,6 +130,9 @@ def fuzz(
 def replay(
     case: Annotated[Path, typer.Argument(metavar="CASE", help="A case file that check or fuzz saved.")],
     engine: EngineArgument,
+    reference: ReferenceOption = None,
+    inputs: InputsOption = None,
+    pin: PinOption = None,
     model: ModelOption = None,
     precision: PrecisionOption = None,
     timeout: TimeoutOption = None,
@@ -105,5 +142,14 @@ def replay(
     from gateclock.checking import verbs
 
     with hosting_users_code():
-        replayed = verbs.replay(case, engine, model=model, precision=precision, timeout=timeout)
+        replayed = verbs.replay(
+            case,
+            engine,
+            reference=reference,
+            inputs=inputs,
+            pin=pin or (),
+            model=model,
+            precision=precision,
+            timeout=timeout,
+        )
     finish(replayed, as_json=as_json)

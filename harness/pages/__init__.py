@@ -14,7 +14,12 @@ RISK_COLOURS = {"train": "#1f5fbf", "heldout": "#d9541e"}
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:
-    """Render one of this folder's templates, with every value escaped. A page replaces the old one."""
+    """Write the page that `render` makes of `template` to `path`. A page replaces the old one."""
+    write_text(path, render(template, **context), replace=True)
+
+
+def render(template: str, **context: Any) -> str:
+    """One of this folder's templates, filled from `context` with every value escaped."""
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     environment = Environment(
@@ -26,7 +31,7 @@ def write_page(path: Path, template: str, **context: Any) -> None:
         finalize=lambda value: "\N{EN DASH}" if value is None else value,
     )
     environment.filters["data_uri"] = _data_uri
-    write_text(path, environment.get_template(template).render(context), replace=True)
+    return environment.get_template(template).render(context)
 
 
 def new_figure(width: float = 9.0, height: float = 4.0) -> "Figure":

@@ -94,6 +94,8 @@ def _gaps_in_coverage(engine: EngineRecord, results: list[PropertyResult]) -> It
         yield f"regimes that no case was decided in: {', '.join(unmet)}"
     if undecided := sum(result.undecided for result in results):
         yield f"{undecided} of the cases, on which the bounds or the reference allowed no comparison"
+    if dropped := sum(result.dropped for result in results):
+        yield f"{dropped} of the cases, which were dropped because the reference or `inputs` rejects them"
     yield from dict.fromkeys(note for result in results for note in result.not_checked)
-    if engine.precision != "float64":
+    if engine.precision != "float64" and not engine.estimated:
         yield f"anything finer than {engine.precision} rounding"

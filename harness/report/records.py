@@ -8,11 +8,13 @@ from pydantic import BaseModel, Field
 
 from gateclock.certificates.gated.records import GateCertificate, Identity
 from gateclock.engines.adapter import Precision
-from gateclock.properties.findings import CauseKind, FailureKind
+from gateclock.properties.findings import CauseKind, ErrorMap, FailureKind
 from gateclock.terminal import Judged
 
 Verdict = Literal["pass", "fail", "inconclusive"]
-Status = Literal["pass", "fail", "undecided", "not run", "not claimed"]
+Status = Literal["pass", "fail", "undecided", "not run", "not claimed", "not applicable"]
+# The statuses of properties that were never asked of the engine. They are listed as not checked.
+UNASKED = ("not claimed", "not applicable")
 # The bound keeps every state of a case's run, so a case is far shorter than a run may be.
 MAX_CASE_STEPS = 1_000_000
 
@@ -31,6 +33,7 @@ class CaseRecord(CallRecord):
     property: str
     precision: Precision
     seed: int = Field(ge=0)
+    scope: str = Field(default="", description="Tells apart the pairs that share a folder of cases.")
     before: list[CallRecord] = []
 
 
@@ -65,6 +68,10 @@ class Failure(BaseModel):
     case: CaseRecord
     case_file: str | None = None
     replay: str | None = None
+    trigger: str | None = Field(default=None, description="The least change from the example that shows it.")
+    picture: ErrorMap | None = None
+    script: str | None = Field(default=None, description="Python source that repeats it without gateclock.")
+    script_file: str | None = None
 
     @builtins.property
     def finding(self) -> tuple[str, str]:
@@ -98,6 +105,7 @@ class PropertyResult(BaseModel):
     status: Status
     cases: int = Field(description="Cases on which something was compared.")
     undecided: int = Field(description="Cases on which the bounds allowed no comparison.")
+    dropped: int = Field(default=0, description="Cases that the reference rejected.")
     declined: dict[str, int] = Field(description="Cases that the engine declined, by its reason.")
     shortfalls: list[str] = Field(default=[], description="Why too little was compared for a pass.")
     regimes: dict[str, int]
@@ -115,7 +123,10 @@ class PropertyResult(BaseModel):
 class EngineRecord(BaseModel):
     model: str
     name: str
-    precision: Precision
+    precision: str
+    estimated: bool = Field(
+        default=False, description="Whether its allowances are estimates, and not derived."
+    )
     isolated: bool
     reference: str
     source_sha256: str | None
@@ -189,6 +200,11 @@ class Report(BaseModel, Judged):
         from gateclock.report.text import report_text
 
         return report_text(self)
+
+    def _repr_html_(self) -> str:
+        from gateclock.report.writing import notebook_html
+
+        return notebook_html(self)
 
     def __repr__(self) -> str:
         return f"<Report {self.verdict}: {self.reason}>"

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 
-from gateclock.report.records import Failure, Status, Verdict
+from gateclock.report.records import UNASKED, Failure, Status, Verdict
 
 _LISTED_NAMES = 8
 
@@ -19,6 +19,11 @@ class Evidence:
     # Cases on which something was compared, and cases on which the bounds or the reference allowed nothing.
     cases: int = 0
     undecided: int = 0
+    # Cases that the reference rejected, and that the engine declined.
+    dropped: int = 0
+    declined: int = 0
+    # Whether the property may turn out not to apply. Merging adds these up, so it is a count.
+    optional: int = 0
     # The quantities that some case compared, and those that some case met and could not compare.
     decided: set[str] = field(default_factory=set)
     left_undecided: set[str] = field(default_factory=set)
@@ -35,9 +40,14 @@ class Evidence:
             ours, theirs = getattr(self, name), getattr(other, name)
             setattr(self, name, ours | theirs if isinstance(ours, set) else ours + theirs)
 
+    @property
+    def is_inapplicable(self) -> bool:
+        """Whether the model found no case to put to the engine. A case that the engine declined was put."""
+        return bool(self.optional) and not (self.cases or self.undecided or self.declined)
+
     def shortfalls(self) -> list[str]:
         """Why this is too little for a pass, a phrase for each reason. The list is empty if it is enough."""
-        found = [] if self.cases else ["no case was compared"]
+        found = [] if self.cases or self.is_inapplicable else ["no case was compared"]
         if self.cases and (never := self.left_undecided - self.decided):
             found.append(f"no case decided {_listed(never)}")
         # To decline every case with a feature that may be excluded says just what excluding it would.
@@ -59,6 +69,8 @@ def status_of(evidence: Evidence, failure: Failure | None) -> Status:
     """The status of a property that was run, from its `evidence` and the `failure` found, if any."""
     if failure:
         return "fail" if failure.blames_engine else "undecided"
+    if evidence.is_inapplicable:
+        return "not applicable"
     return "undecided" if evidence.shortfalls() else "pass"
 
 
@@ -66,7 +78,7 @@ def verdict_of(
     properties: Iterable[Status], *, gates: Iterable[Status] = (), complete: bool = True
 ) -> Verdict:
     """The verdict from the statuses of the `properties` and `gates`. A `complete` run left no step out."""
-    claimed = {status for status in properties if status != "not claimed"}
+    claimed = {status for status in properties if status not in UNASKED}
     statuses = claimed.union(gates)
     if "fail" in statuses:
         return "fail"

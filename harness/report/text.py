@@ -1,16 +1,19 @@
 """The report for a terminal."""
 
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gateclock.models.encoding import NAME, TAG
-from gateclock.report.records import EngineRecord, Failure, PropertyResult, Report
+from gateclock.properties.findings import NUMERIC, UNDECIDED_SHARE, FailureKind
+from gateclock.report.records import UNASKED, EngineRecord, Failure, PropertyResult, Report
 from gateclock.terminal import table
 
 _SHOWN_ENTRIES = 6
 _SHOWN_FIELDS = 24
+_SHOWN_RESULTS = 4
 
 
 def failure_text(failure: Failure) -> str:
@@ -19,15 +22,20 @@ def failure_text(failure: Failure) -> str:
         entry = f" (entry {', '.join(map(str, gap.index))})" if gap.index else ""
         referee = f", referee {failure.referee}" if failure.referee else ""
         lines.append(f"values{entry}: engine {gap.got}, expected {gap.expected}{referee}")
+    if failure.trigger:
+        lines.append(f"it shows {failure.trigger}")
     if failure.cause:
         lines.append(f"likely cause: {failure.cause}")
     after = f", after {len(failure.case.before)} earlier call" if failure.case.before else ""
     fields = list(_fields(failure.case.problem))
     if len(fields) > _SHOWN_FIELDS:
         fields[_SHOWN_FIELDS:] = [f"and {len(fields) - _SHOWN_FIELDS:,} more"]
-    lines.append(f"case: steps={failure.case.steps} {' '.join(fields)}{after}")
+    if not failure.case.scope:  # a pair's case is told by how it differs from the example
+        lines.append(f"case: steps={failure.case.steps} {' '.join(fields)}{after}")
     if failure.replay:
         lines.append(f"replay: {failure.replay}")
+    if failure.script_file:
+        lines.append(f"without gateclock: {shlex.join(['python', failure.script_file])}")
     return "\n  ".join(lines)
 
 
@@ -67,11 +75,16 @@ def distinct_failures(report: Report) -> list[tuple[str, Failure, list[str]]]:
     groups: dict[tuple[str, str, str], list[Failure]] = {}
     for result in report.results:
         if failure := result.failure:
-            groups.setdefault((result.model, result.engine, failure.kind), []).append(failure)
+            groups.setdefault((result.model, result.engine, _family(failure)), []).append(failure)
     return [
         (engine, first, [other.property for other in rest])
         for (_, engine, _), (first, *rest) in groups.items()
     ]
+
+
+def _family(failure: Failure) -> str:
+    """A pair's gaps are one finding, however they were classed: only the first is searched for its cause."""
+    return FailureKind.MISMATCH if failure.case.scope and failure.kind in NUMERIC else failure.kind
 
 
 def sensitivity(results: list[PropertyResult]) -> float | None:
@@ -96,13 +109,32 @@ def report_text(report: Report, *, failures: bool = True) -> str:
             table(header, [_engine_row(engine, report.results_of(engine)) for engine in report.engines])
         )
     ending = [gate_text(report)]
-    if report.verdict == "pass" and (least := sensitivity(report.results)):
+    if any(engine.estimated for engine in report.engines):
+        ending += estimates_text(report)
+    elif report.verdict == "pass" and (least := sensitivity(report.results)):
         measured = ", ".join(dict.fromkeys(result.model for result in report.results if result.sensitivity))
         ending.append(
             f"a relative error of {least:.1e} in any one term of the {measured} update would have been seen"
         )
     lines = [line[0].upper() + line[1:] + "." for line in ending if line]
     return "\n\n".join([*parts, "\n".join([*lines, f"{report.verdict.upper()}: {report.reason}"])])
+
+
+def estimates_text(report: Report) -> list[str]:
+    """What a check with estimated allowances says of its own reach, as sentences without their ends."""
+    lines = []
+    seen = {name: least for result in report.results for name, least in result.sensitivity.items()}
+    if seen and report.verdict == "pass":
+        weakest = sorted(seen, key=seen.__getitem__)[-_SHOWN_RESULTS:]
+        listed = ", ".join(f"{least:.1e} in {name}" for name, least in seen.items() if name in weakest)
+        rest = f", and a smaller one in each of {len(seen) - len(weakest)} more" * (len(seen) > len(weakest))
+        lines.append(f"planted relative errors that were seen: {listed}{rest}")
+    shares = [
+        share for result in report.results if (share := result.figures.get(UNDECIDED_SHARE)) is not None
+    ]
+    if shares and report.verdict != "fail":
+        lines.append(f"{100 * max(shares):.2g} % of the example's entries were undecided")
+    return [*lines, "the allowances are estimates, from noisy runs of the reference"]
 
 
 def gate_text(report: Report) -> str | None:
@@ -126,7 +158,7 @@ def gate_text(report: Report) -> str | None:
 
 
 def _engine_row(engine: EngineRecord, results: list[PropertyResult]) -> list[object]:
-    claimed = [result for result in results if result.status != "not claimed"]
+    claimed = [result for result in results if result.status not in UNASKED]
     held = f"{sum(result.status == 'pass' for result in claimed)} of {len(claimed)} hold"
     return [engine.model, engine.name, held, sum(result.cases for result in results), *_worst(results)]
 

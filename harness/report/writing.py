@@ -1,14 +1,17 @@
 """certificate.json and certificate.html."""
 
+import html
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gateclock.files import write_text
-from gateclock.pages import new_figure, write_page
+from gateclock.pages import new_figure, render
+from gateclock.properties.findings import ErrorMap
 from gateclock.report import text
-from gateclock.report.records import Exhibit, Report
+from gateclock.report.records import UNASKED, Exhibit, Report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,7 +21,40 @@ JSON_NAME, PAGE_NAME = "certificate.json", "certificate.html"
 
 def write_report(folder: Path, report: Report) -> None:
     write_text(folder / JSON_NAME, report.model_dump_json() + "\n", replace=True)
-    write_page(folder / PAGE_NAME, "certificate.html", report=report, text=text, plot=_plot)
+    write_text(folder / PAGE_NAME, _page(report), replace=True)
+
+
+def notebook_html(report: Report) -> str:
+    """The page of `report` in a frame, which keeps its styles from the notebook's."""
+    style = "width: 100%; height: 640px; border: 0"
+    return f'<iframe sandbox srcdoc="{html.escape(_page(report))}" style="{style}"></iframe>'
+
+
+def _page(report: Report) -> str:
+    return render(
+        "certificate.html", report=report, text=text, plot=_plot, error_map=_error_map, unasked=UNASKED
+    )
+
+
+def _error_map(picture: ErrorMap) -> "Figure":
+    from matplotlib.colors import TwoSlopeNorm
+
+    figure = new_figure(10, 3.2)
+    axes, columns = figure.subplots(), picture.shape[-1] if picture.shape else 1
+    shares = np.log10(np.maximum(picture.shares, 0.01))
+    image = axes.imshow(
+        shares,
+        cmap="RdBu_r",
+        norm=TwoSlopeNorm(0, -2, max(shares.max(), 1)),
+        aspect="auto",
+        interpolation="nearest",
+        extent=(-0.5, columns - 0.5, math.prod(picture.shape) / columns - 0.5, -0.5),
+    )
+    axes.locator_params(integer=True, min_n_ticks=1)
+    axes.set(xlabel="last axis", ylabel="the other axes, in order")
+    axes.set_title(f"{picture.quantity}, of shape {tuple(picture.shape)}", parse_math=False)
+    figure.colorbar(image, label="gap / allowed", format=lambda power, _: f"{10.0**power:.3g}")
+    return figure
 
 
 def _plot(exhibit: Exhibit) -> "Figure":

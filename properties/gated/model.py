@@ -65,6 +65,7 @@ _LARGEST = np.max([*cases.SHAPES, cases.LARGE_SHAPE], axis=0)
 
 MODEL = Model(
     name="gated",
+    precisions=("float64", "float32"),
     problem_type=Problem,
     properties=[*closure.PROPERTIES, *invariance.PROPERTIES, *calls.PROPERTIES],
     references=("reduced", "modal"),

@@ -49,22 +49,20 @@ class Excess:
 
 
 class Allowance:
-    """Of each entry of `centre`. `noisy(number)` is one noisy run, or None if the reference could not end it.
+    """Of each entry of `centre`: its largest scaled movement in `runs`, and `floor(name)` times its size.
 
-    An entry is allowed `factor` times its largest movement, and at least `floor` times its size.
+    `noisy(number)` gives the results of one run, or None if it failed, and the factor on their movement.
     """
 
     def __init__(
         self,
         centre: Mapping[str, Tensor],
-        noisy: Callable[[int], Mapping[str, Any] | None],
-        *,
+        noisy: Callable[[int], tuple[Mapping[str, Any] | None, float]],
         runs: int,
-        factor: float,
         floor: Callable[[str], float],
     ) -> None:
         self.centre, self.runs, self.runs_made = centre, runs, 0
-        self._noisy, self._factor, self._floor = noisy, factor, floor
+        self._noisy, self._floor = noisy, floor
         self._movement: dict[str, Tensor] = {}
         self._typical: dict[str, float] = {}
 
@@ -80,16 +78,20 @@ class Allowance:
         return list(found.values())
 
     def grow(self) -> None:
-        moved = self._noisy(self.runs_made) or {}
+        moved, factor = self._noisy(self.runs_made)
         self.runs_made += 1
         for name, centre in self.centre.items():
-            value = moved.get(name)
+            value = moved and moved.get(name)
             if isinstance(value, Tensor) and value.shape == centre.shape:
                 movement = gaps(value, centre)
             else:
                 movement = torch.full_like(_widened(centre), math.inf)
             if not _is_real(centre):  # an index that moves at all could be any other
                 movement = movement.masked_fill(movement > 0, math.inf)
+            elif movement.numel() and movement.max() > _SATURATED * self.typical(name):
+                saturated = movement > _size(centre).clamp_min_(self.typical(name)).mul_(_SATURATED)
+                movement = torch.where(saturated, movement * _ABSURD, movement)
+            movement.mul_(factor)
             known = self._movement.get(name)
             self._movement[name] = movement if known is None else torch.maximum(known, movement, out=known)
 
@@ -104,18 +106,16 @@ class Allowance:
         # Values near underflow may flush to zero, but float16 keeps its subnormal ones.
         flushed = least.tiny * least.eps * 4 if centre.dtype == torch.float16 else least.tiny / FLOAT32
         allowed = size * (self._floor(name) if _is_real(centre) else 0.0) + flushed
-        if name not in self._movement:
-            return allowed
-        movement = self._movement[name]
-        allowed.add_(movement, alpha=self._factor)
-        saturated = movement > size.clamp_min_(self.typical(name)).mul_(_SATURATED)
-        return torch.where(saturated, allowed * _ABSURD, allowed) if saturated.any() else allowed
+        return allowed.add_(self._movement[name]) if name in self._movement else allowed
 
     def decided(self, name: str, typical: float = 0.0) -> Tensor:
         """Which entries have an allowance that is small beside them, their neighbours or `typical`."""
         scale = _size(self.centre[name]).clamp_min_(max(self.typical(name), typical))
         unmoved = self._movement[name] == 0 if name in self._movement else True
         return (self.allowed(name) <= _UNDECIDED * scale) | unmoved
+
+    def is_mostly_decided(self, name: str) -> bool:
+        return 2 * int(self.decided(name).sum()) >= self.centre[name].numel()
 
     def exceeded(self, name: str, got: Tensor) -> Tensor:
         return gaps(got, self.centre[name]) > self.allowed(name)

@@ -13,13 +13,20 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
+from gateclock.models.trees import copied
 from gateclock.properties.pair.layouts import relaid
-from gateclock.properties.pair.nests import copied, named, rebuilt, same_bits, tensor_of
-from gateclock.properties.pair.shadow import Shadow, uncompiled
+from gateclock.properties.pair.meter import TooMuchWork
+from gateclock.properties.pair.nests import named, rebuilt, same_bits, tensor_of
 from gateclock.properties.pair.noise import Mode
+from gateclock.properties.pair.shadow import Shadow, uncompiled
 
 Side = Callable[..., Any]
-RESULT, GRADIENT, AFTER, UPSTREAM = "result", "the gradient of ", " after the call", "the upstream gradient of "
+RESULT, GRADIENT, AFTER, UPSTREAM = (
+    "result",
+    "the gradient of ",
+    " after the call",
+    "the upstream gradient of ",
+)
 # Past its usual limit of 8, torch.compile runs the original function in silence, and nothing is checked.
 _RECOMPILATIONS = 256
 
@@ -43,6 +50,8 @@ class Call:
     order: str = "alone"
     # If set, the results are read from the float64 shadow, and this is the pair's unit roundoff.
     shadowed_at: float = 0.0
+    # How many operations the shadow may follow before it gives up.
+    most_operations: int = 0
 
 
 @dataclass
@@ -72,9 +81,14 @@ class AsEngine:
         if not call.shadowed_at:
             return observe(self.candidate, call)
         try:
-            return observe(self.candidate, call, Shadow(call.shadowed_at, guarded=True))
+            return observe(self.candidate, call, Shadow(call.shadowed_at, guard=call.most_operations))
+        except TooMuchWork:
+            return Observed()
         except Exception:  # it has run without the shadow, so this is no fault of its own
             return Observed(saw_all=False)
+
+    def own_arguments(self, problem: Any, steps: int) -> tuple[Any, ...]:
+        return tuple(problem.call.arguments.values())
 
 
 def read_observed(result: Observed, problem: object, steps: int) -> Observed:
@@ -84,7 +98,11 @@ def read_observed(result: Observed, problem: object, steps: int) -> Observed:
 
 
 def observe(
-    side: Side, call: Call, shadow: Shadow | None = None, related: Container[str] = (), watcher: Mode | None = None
+    side: Side,
+    call: Call,
+    shadow: Shadow | None = None,
+    related: Container[str] = (),
+    watcher: Mode | None = None,
 ) -> Observed:
     """Call a side on a copy of the arguments, and run its backward pass.
 
@@ -128,7 +146,11 @@ def observe(
         value = tensor_of(value)
         observed.values[name] = shadow.of(value) if shadow and name not in observed.numbers else value
     if shadow:
-        observed.saw_all, observed.outside, observed.coarsest = shadow.saw_all, shadow.outside, shadow.coarsest
+        observed.saw_all, observed.outside, observed.coarsest = (
+            shadow.saw_all,
+            shadow.outside,
+            shadow.coarsest,
+        )
     return observed
 
 
@@ -155,22 +177,26 @@ def seed_torch(seed: int) -> None:
         torch.default_generator.manual_seed(seed)
 
 
+def upstream_gradient(call: Call, name: str, result: Tensor) -> Tensor:
+    """A random gradient for the `result` called `name`, the same whatever its dtype or device."""
+    random = torch.Generator().manual_seed(call.seed + zlib.crc32(name.encode()))
+    kind = torch.complex64 if result.is_complex() else torch.float32
+    drawn = torch.randn(result.shape, generator=random, dtype=kind) * call.upstream_scale
+    # With so few digits that every format holds them.
+    drawn = drawn if result.is_complex() else drawn.bfloat16()
+    return relaid(drawn.to(result.device, result.dtype), call.upstream_layout)
+
+
 class _Upstream:
-    """Random upstream gradients, the same for both sides whatever the dtype or device of their results."""
+    """Hands out upstream gradients, and remembers them, since a backward pass must not write to them."""
 
     def __init__(self, call: Call, shadow: Shadow | None) -> None:
         self._call, self._shadow = call, shadow
         self._handed: dict[str, tuple[Tensor, Tensor]] = {}
 
     def of(self, name: str, result: Tensor) -> Tensor:
-        call = self._call
         with _disable_current_modes():
-            random = torch.Generator().manual_seed(call.seed + zlib.crc32(name.encode()))
-            kind = torch.complex64 if result.is_complex() else torch.float32
-            # Numbers that every format holds, so that a result of another precision gets the same ones.
-            drawn = torch.randn(result.shape, generator=random, dtype=kind) * call.upstream_scale
-            drawn = drawn if result.is_complex() else drawn.bfloat16()
-            gradient = relaid(drawn.to(result.device, result.dtype), call.upstream_layout)
+            gradient = upstream_gradient(self._call, name, result)
             self._handed[name] = gradient, gradient.clone()
             if self._shadow:
                 self._shadow.adopt(gradient)
@@ -178,7 +204,9 @@ class _Upstream:
 
     def overwritten(self) -> dict[str, Tensor]:
         return {
-            UPSTREAM + name + AFTER: used for name, (used, kept) in self._handed.items() if not same_bits(used, kept)
+            UPSTREAM + name + AFTER: used
+            for name, (used, kept) in self._handed.items()
+            if not same_bits(used, kept)
         }
 
 

@@ -11,6 +11,7 @@ from gateclock.properties.pair.domains import FREE, Domain
 from gateclock.properties.pair.layouts import LAYOUTS, relaid
 
 EVERY, UPSTREAM = "every input", "the upstream gradient"
+WRECK, NAN = "wreck", "nan"
 ORDERS = {
     "refilled": "the same tensors held other values in an earlier call",
     "interleaved": "another call comes between the forward and the backward pass",
@@ -23,13 +24,20 @@ _TENSORS = frozenset(Domain) - {Domain.SETTING, Domain.COUNT, Domain.FLAG}
 
 @dataclass(frozen=True)
 class Change:
-    """`kind` is a key of `KINDS` or `ORDERS`. `target` is an argument, a part of one, `EVERY` or `UPSTREAM`."""
+    """`kind` is `WRECK`, `NAN`, or a key of `KINDS` or `ORDERS`.
+
+    `target` is an argument, a part of one, `EVERY` or `UPSTREAM`.
+    """
 
     kind: str
     target: str = EVERY
     amount: float = 0.0
+    # Of a wreck, the part of the target that it replaces.
+    part: str = ""
 
     def __str__(self) -> str:
+        if self.kind in (WRECK, NAN):
+            return f"{self.part} of {self.target} is replaced" if self.part else f"{self.target} is NaN"
         if self.kind in ORDERS:
             return ORDERS[self.kind]
         return KINDS[self.kind].words.format(self.target, number(self.amount))
@@ -43,12 +51,12 @@ class Kind:
     apply: Callable[[Any, float, torch.Generator], Any]
 
 
-def number(value: float) -> str:
+def number(value: float, digits: int = 4) -> str:
     """As people write it: 1e-3, 30, 1e4."""
     if value and not 0.01 <= abs(value) <= 1000:
-        digits, exponent = f"{value:.2e}".split("e")
-        return f"{digits.rstrip('0').rstrip('.')}e{int(exponent)}"
-    return f"{value:.4g}"
+        fraction, exponent = f"{value:.{digits - 1}e}".split("e")
+        return f"{fraction.rstrip('0').rstrip('.')}e{int(exponent)}"
+    return f"{value:.{digits}g}"
 
 
 def _typical(values: Tensor) -> float:
@@ -112,6 +120,12 @@ def _setting(value: Any, amount: float, _: torch.Generator) -> Any:
 
 KINDS = {
     "scale": Kind("{} is scaled by {}", FREE, lambda values, amount, _: values * amount),
+    # As a gradient and its second moment shrink together.
+    "shrink": Kind(
+        "{} is scaled by {}, or by its square where it is never negative",
+        FREE,
+        lambda values, amount, _: values * (amount if values.min() < 0 else amount**2),
+    ),
     "offset": Kind(
         "{} is shifted by {} times its typical size",
         FREE - {Domain.NEGATIVE},
@@ -124,10 +138,14 @@ KINDS = {
     ),
     "zero": Kind("{} is all zeros", _WITH_ZERO, lambda values, *_: torch.zeros_like(values)),
     "zero rows": Kind(
-        "{} has rows of zeros", _WITH_ZERO, lambda values, _, random: values.masked_fill(_rows(values, random), 0)
+        "{} has rows of zeros",
+        _WITH_ZERO,
+        lambda values, _, random: values.masked_fill(_rows(values, random), 0),
     ),
     "thin": Kind(
-        "{} is half zeros", _WITH_ZERO, lambda values, _, random: values.masked_fill(_uniform(values, random) < 0.5, 0)
+        "{} is half zeros",
+        _WITH_ZERO,
+        lambda values, _, random: values.masked_fill(_uniform(values, random) < 0.5, 0),
     ),
     "ties": Kind("{} has many equal entries", FREE | {Domain.LABELS}, _tied),
     "level rows": Kind(
@@ -138,20 +156,26 @@ KINDS = {
     "uneven rows": Kind(
         "the rows of {} differ in scale by up to {}",
         FREE,
-        lambda values, amount, random: values * amount ** (_uniform(values, random, *values.shape[:-1], 1) - 0.5),
+        lambda values, amount, random: (
+            values * amount ** (_uniform(values, random, *values.shape[:-1], 1) - 0.5)
+        ),
     ),
-    "outlier": Kind("the last entry of each row of {} is {} times larger", FREE - {Domain.NEGATIVE}, _outlier),
+    "outlier": Kind(
+        "the last entry of each row of {} is {} times larger", FREE - {Domain.NEGATIVE}, _outlier
+    ),
     "redrawn": Kind("{} is not one value throughout", frozenset({Domain.UNIFORM}), _redrawn),
     "lopsided": Kind("the first half of {} is mostly one value", _DISCRETE - {Domain.PADDING}, _lopsided),
     "padded": Kind("the rows of {} are padded to other lengths", frozenset({Domain.PADDING}), _padded),
     "setting": Kind("{} has another value", frozenset({Domain.SETTING}), _setting),
-    "count": Kind("{} is larger by {}", frozenset({Domain.COUNT}), lambda value, amount, _: value + int(amount)),
+    "count": Kind(
+        "{} is larger by {}", frozenset({Domain.COUNT}), lambda value, amount, _: value + int(amount)
+    ),
     "flag": Kind("{} is switched", frozenset({Domain.FLAG}), lambda value, *_: not value),
     **{
         layout: Kind(
             "{} " + words,
             FREE if layout == "expanded" else _TENSORS,
-            lambda values, *_, layout=layout: relaid(values, layout),  # type: ignore[misc]
+            lambda values, *_, layout=layout: relaid(values, layout),
         )
         for layout, words in LAYOUTS.items()
     },

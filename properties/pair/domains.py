@@ -23,9 +23,9 @@ class Domain(Enum):
     NONNEGATIVE = auto()
     POSITIVE = auto()
     NEGATIVE = auto()
-    # One value throughout, as a fresh weight of ones or a moment of zeros has. It hides faults, so it is redrawn.
+    # One value throughout, as in a fresh weight or moment. It hides faults, so it is redrawn.
     UNIFORM = auto()
-    # Rows that sum to 1 or have length 1, symmetric matrices, sines and cosines: relations that a side may use.
+    # Rows that sum to 1 or have length 1, symmetric matrices, sines and cosines. A side may rely on it.
     RELATED = auto()
     LABELS = auto()
     MASK = auto()
@@ -44,7 +44,9 @@ def domain_of(name: str, value: Any) -> Domain:
     """The domain that the example `value` of the argument called `name` shows."""
     if isinstance(value, bool):
         return Domain.FLAG
-    if isinstance(value, int | float) or (isinstance(value, Tensor) and value.numel() == 1 and not value.is_complex()):
+    if isinstance(value, int | float) or (
+        isinstance(value, Tensor) and value.numel() == 1 and not value.is_complex()
+    ):
         if _COUNT.search(name) and float(value).is_integer():
             return Domain.COUNT
         if not isinstance(value, Tensor):
@@ -70,7 +72,11 @@ def domain_of(name: str, value: Any) -> Domain:
     if _ROTATION.search(name) or _is_related(values):
         return Domain.RELATED
     # Large numbers in half precision are all whole.
-    if max(high, -low) * unit_of(value.dtype) < 0.5 and not value.requires_grad and values.equal(values.round()):
+    if (
+        max(high, -low) * unit_of(value.dtype) < 0.5
+        and not value.requires_grad
+        and values.equal(values.round())
+    ):
         return _labels(values)
     if low >= 0:
         return Domain.POSITIVE if low else Domain.NONNEGATIVE
@@ -78,9 +84,9 @@ def domain_of(name: str, value: Any) -> Domain:
 
 
 def _mask(values: Tensor) -> Domain:
-    if values.ndim > 1 and min(values.shape[-2:]) > 1 and not bool((values == values.flatten()[0]).all()):
-        if values[..., 1:, 1:].equal(values[..., :-1, :-1]):  # causal or banded
-            return Domain.FIXED
+    is_matrix = values.ndim > 1 and min(values.shape[-2:]) > 1 and values.min() != values.max()
+    if is_matrix and values[..., 1:, 1:].equal(values[..., :-1, :-1]):  # causal or banded
+        return Domain.FIXED
     switches = (values[..., 1:] != values[..., :-1]).sum(-1)
     return Domain.PADDING if int(switches.max()) <= 1 else Domain.MASK
 
@@ -98,13 +104,17 @@ def _labels(values: Tensor) -> Domain:
 
 
 def _is_related(values: Tensor) -> bool:
-    if values.ndim > 1 and values.shape[-1] == values.shape[-2] > 1:
-        if values.equal(values.mT) or values.equal(values.tril()) or values.equal(values.triu()):
-            return True
+    is_square = values.ndim > 1 and values.shape[-1] == values.shape[-2] > 1
+    if is_square and any(map(values.equal, (values.mT, values.tril(), values.triu()))):
+        return True
     slack = 4 * max(unit_of(values.dtype), 1e-5)
     for axis in {values.ndim - 1, min(1, values.ndim - 1)}:
         if values.shape[axis] > 1:
-            totals = [values.sum(axis, dtype=torch.float32), values.norm(dim=axis), values.logsumexp(axis) + 1]
+            totals = [
+                values.sum(axis, dtype=torch.float32),
+                values.norm(dim=axis),
+                values.logsumexp(axis) + 1,
+            ]
             if any(float((total - 1).abs().max()) < slack for total in totals):
                 return True
     return False

@@ -15,11 +15,12 @@ from torch import Tensor
 
 from gateclock.models import limits
 from gateclock.models.errors import InputError, unknown
+from gateclock.models.trees import copied
 from gateclock.properties.drawing import drawn
 from gateclock.properties.pair.calls import Side, isolated_state, seed_torch
 from gateclock.properties.pair.changes import EVERY, KINDS, UPSTREAM, Change, changed, like
 from gateclock.properties.pair.domains import Domain, domain_of
-from gateclock.properties.pair.nests import copied, is_within, named, rebuilt, same_bits, tensor_of
+from gateclock.properties.pair.nests import entries_in, is_within, named, rebuilt, same_bits, tensor_of
 
 Inputs = Callable[..., Any] | Sequence[Any]
 _DRAWS = 64
@@ -51,13 +52,22 @@ class Example:
         defaults = {name: parameter.default for name, parameter in parameters.items()}
         for name in vary.keys() - defaults.keys():
             raise unknown("parameter of inputs", name, defaults)
-        strategies = {name: given for name, given in {**defaults, **vary}.items() if isinstance(given, SearchStrategy)}
+        strategies = {
+            name: given for name, given in {**defaults, **vary}.items() if isinstance(given, SearchStrategy)
+        }
         self.draws = {name: drawn(strategy, _DRAWS) for name, strategy in strategies.items()}
-        self._given = {name: _middle(self.draws[name]) for name in strategies if isinstance(defaults[name], SearchStrategy) or defaults[name] is inspect.Parameter.empty}
+        self._given = {
+            name: _middle(self.draws[name])
+            for name in strategies
+            if isinstance(defaults[name], SearchStrategy) or defaults[name] is inspect.Parameter.empty
+        }
         self.sizes = {
             name: default
             for name, default in defaults.items()
-            if type(default) is int and default > 0 and name != "seed" and name not in [*self._pinned, *strategies]
+            if type(default) is int
+            and default > 0
+            and name != "seed"
+            and name not in [*self._pinned, *strategies]
         }
         self._parameters = list(defaults)
 
@@ -74,11 +84,10 @@ class Example:
         for name, leaf in leaves.items():
             if not isinstance(leaf, _LEAVES):
                 raise InputError(
-                    f"{name} is a {type(leaf).__name__}, and arguments are nests of tensors, arrays and numbers; "
+                    f"{name} is a {type(leaf).__name__}, not a tensor, an array or a number; "
                     "pass a module's parameters as a dict, and use torch.func.functional_call"
                 )
-        entries = sum(tensor_of(leaf).numel() for leaf in leaves.values() if hasattr(leaf, "shape"))
-        limits.within("the number of entries in the example", entries, limits.MAX_PAIR_ENTRIES)
+        limits.within("the number of entries in the example", entries_in(arguments), limits.MAX_PAIR_ENTRIES)
         for name in self._pinned:
             if name not in self._parameters and not any(is_within(path, name) for path in leaves):
                 raise unknown("argument or size to pin", name, [*arguments, *self._parameters])
@@ -98,7 +107,8 @@ class Example:
         return [
             name
             for name, domain in self.domains.items()
-            if domain in KINDS[change.kind].domains and (change.target == EVERY or is_within(name, change.target))
+            if domain in KINDS[change.kind].domains
+            and (change.target == EVERY or is_within(name, change.target))
         ]
 
     def made(self, recipe: Recipe) -> dict[str, Any] | None:
@@ -111,20 +121,29 @@ class Example:
         generator = torch.Generator().manual_seed(recipe.seed)
         for change in recipe.changes:
             if change.kind in KINDS and change.target != UPSTREAM:
-                arguments = self.altered(arguments, self.reached(change), lambda leaf, c=change: changed(leaf, c, generator))
+                arguments = self.altered(
+                    arguments, self.reached(change), lambda leaf, c=change: changed(leaf, c, generator)
+                )
         return arguments
 
     def unlike(self, others: dict[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
         """`others`, changed wherever a new seed has left a leaf as it is in `arguments`."""
         own, generator = named(arguments), torch.Generator().manual_seed(0)
         same = {name for name, leaf in named(others).items() if same_bits(leaf, own.get(name))}
-        for change in (Change("scale", amount=0.7), Change("redrawn"), Change("setting", amount=0.5), Change("padded")):
+        for change in (
+            Change("scale", amount=0.7),
+            Change("redrawn"),
+            Change("setting", amount=0.5),
+            Change("padded"),
+        ):
             names = [name for name in self.reached(change) if name in same]
             others = self.altered(others, names, lambda leaf, c=change: changed(leaf, c, generator))
         return others
 
     @staticmethod
-    def altered(arguments: Mapping[str, Any], names: Sequence[str], alter: Callable[..., Any]) -> dict[str, Any]:
+    def altered(
+        arguments: Mapping[str, Any], names: Sequence[str], alter: Callable[..., Any]
+    ) -> dict[str, Any]:
         """`arguments` with `alter(leaf)` for each leaf in `names`. It sees a NumPy array as a tensor."""
 
         def visit(name: str, leaf: Any) -> Any:
@@ -135,7 +154,9 @@ class Example:
         return rebuilt(arguments, visit)
 
     def parameter_values(self, recipe: Recipe) -> dict[str, Any]:
-        return recipe.sizes | {name: self.draws[name][pick % len(self.draws[name])] for name, pick in recipe.picks.items()}
+        return recipe.sizes | {
+            name: self.draws[name][pick % len(self.draws[name])] for name, pick in recipe.picks.items()
+        }
 
     def _made(self, recipe: Recipe) -> dict[str, Any]:
         if callable(self._inputs):
@@ -153,7 +174,9 @@ class Example:
         values = given if isinstance(given, tuple | list) else (given,)
         arguments = dict(zip(_names(self._reference, len(values)), values, strict=True))
         # Such as `torch.randn(n, requires_grad=True) / 10`, whose gradient torch would not keep.
-        return rebuilt(arguments, lambda _, leaf: like(leaf, leaf) if getattr(leaf, "grad_fn", None) else leaf)
+        return rebuilt(
+            arguments, lambda _, leaf: like(leaf, leaf) if getattr(leaf, "grad_fn", None) else leaf
+        )
 
 
 def _as_tensor(leaf: Any) -> Any:
@@ -162,13 +185,17 @@ def _as_tensor(leaf: Any) -> Any:
 
 def _middle(draws: list[Any]) -> Any:
     """Hypothesis draws the least value first, which would make a poor example."""
-    return sorted(draws)[len(draws) // 2] if all(isinstance(draw, int | float) for draw in draws) else draws[0]
+    return (
+        sorted(draws)[len(draws) // 2] if all(isinstance(draw, int | float) for draw in draws) else draws[0]
+    )
 
 
 def _names(reference: Side, count: int) -> list[str]:
     names: list[str] = []
     with suppress(TypeError, ValueError):  # a built-in function may have no signature
         parameters = inspect.signature(getattr(reference, "forward", reference)).parameters.values()
-        names = [one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
+        names = [
+            one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)
+        ]
     names = [name + "_" * (name == "result") for name in names]
     return [*names, *(f"arg{at}" for at in range(len(names), count))][:count]

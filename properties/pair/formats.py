@@ -5,14 +5,17 @@ from functools import cache
 
 import torch
 
+from gateclock.engines.adapter import PRECISIONS
+from gateclock.properties.trial import Rounding
+
 FLOAT64, FLOAT32, FLOAT16 = 2.0**-53, 2.0**-24, 2.0**-11
-_UNITS = {"float64": FLOAT64, "float32": FLOAT32, "float16": FLOAT16, "tfloat32": FLOAT16, "bfloat16": 2.0**-8}
+_UNITS = {name: Rounding.of(name).unit for name in sorted(PRECISIONS)}
 
 
 @cache
-def unit_of(form: torch.dtype | str) -> float:
+def unit_of(dtype: torch.dtype) -> float:
     """The unit roundoff: the largest relative error of one rounding."""
-    return _UNITS[form] if isinstance(form, str) else torch.finfo(form).eps / 2
+    return torch.finfo(dtype).eps / 2
 
 
 def name_of_unit(unit: float) -> str:

@@ -1,7 +1,7 @@
 """Arguments and results: nests of tuples, lists and dicts over tensors, arrays and numbers."""
 
-import copy
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -46,8 +46,8 @@ def is_within(path: str, outer: str) -> bool:
     return path == outer or path.startswith((outer + "[", outer + "."))
 
 
-def copied(nest: Any) -> Any:
-    return copy.deepcopy(nest)
+def entries_in(nests: Mapping[str, Any] | None) -> int:
+    return sum(math.prod(getattr(leaf, "shape", ())) for leaf in named(nests or {}).values())
 
 
 def tensor_of(value: Any) -> Any:

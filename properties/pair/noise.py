@@ -28,11 +28,16 @@ _FLOAT16_SPACING = 2.0**-24
 _FLOAT32_TINY, _FLOAT64_TINY = 2.0**-126, 2.0**-1022
 # Enough to put an exact zero on either side of a kink, and too small to change a value.
 _NUDGE = 1e-200
+# The largest error of a logit that is put into an exponential.
+_WILDEST = 8.0
 # A typed constant is short. A longer one came from arithmetic in Python.
 _TYPED_LENGTH = 12
 
 
 class Mode(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or the first operation would spend a second importing the compiler
@@ -58,8 +63,10 @@ class Noise:
         self._constants: dict[tuple[float, float], float] = {}
         self._cancellation = 0.0
 
-    def run(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any], units: dict[int, float], unit: float) -> Any:
-        """`op(*args, **kwargs)` rounded at `unit`. `units` has, by id, the operands that are held more finely."""
+    def run(
+        self, op: Any, args: Sequence[Any], kwargs: dict[str, Any], units: dict[int, float], unit: float
+    ) -> Any:
+        """`op(*args, **kwargs)` rounded at `unit`. `units` has each operand's own, by its id."""
         operation = describe(op)
         if operation.is_view or operation.is_exact:
             return op(*args, **kwargs)
@@ -100,10 +107,17 @@ class Noise:
     def _round_result(self, operation: Operation, args: Sequence[Any], value: Tensor, unit: float) -> None:
         terms = hidden_terms(operation, args, value)
         if terms is not None:
-            value.add_(self._draw(value) * terms, alpha=unit * self._boost)
+            errors = self._draw(value)
+            if value.ndim:  # a row shares the error of its sum
+                errors = errors + self._draw(value[..., :1])
+            errors = (errors * terms).mul_(unit * self._boost)
             if operation.name in SOFTMAXES:
                 # Logits whose last digit is worth a factor of 1,000 decide nothing.
-                value.masked_fill_(terms * unit > 7, math.nan)
+                value.mul_(errors.clamp_(-_WILDEST, _WILDEST).exp_()).masked_fill_(
+                    torch.as_tensor(terms) * unit > 7, math.nan
+                )
+            else:
+                value.add_(errors)
         self._round(value, unit, in_place=True)
         if unit == FLOAT16 and not value.is_complex() and not is_whole(value, unit):
             value.addcmul_(value.abs().clamp_max_(_FLOAT16_SPACING * self._boost), self._draw(value))
@@ -124,11 +138,13 @@ class Noise:
         return torch.cat(parts)[:count].view(like.shape)
 
     def _constant(self, value: float, unit: float) -> float:
-        """A Python number as the candidate may hold it. It is the same at each use, as its rounding would be."""
+        """A Python number as the candidate may hold it. As a rounding would be, it is the same each time."""
         if (value, unit) not in self._constants:
             size = 0.0
             if abs(value) < 1e38 and (error := abs(rounded(value, unit) - value)):
-                size = max(error, unit * min(abs(value), abs(1 - value)), abs(value) * self._lost(value, unit))
+                size = max(
+                    error, unit * min(abs(value), abs(1 - value)), abs(value) * self._lost(value, unit)
+                )
             self._constants[value, unit] = value + size * self._random.choice((-1, -0.6, 0.6, 1))
         return self._constants[value, unit]
 

@@ -137,12 +137,13 @@ def summed_terms(operation: Operation, args: Sequence[Any]) -> int:
 
 
 def hidden_terms(operation: Operation, args: Sequence[Any], result: Any) -> Tensor | float | None:
-    """The size of terms that another stable formula for the operation would form, and round."""
+    """The size of the terms that another stable formula would round. For a softmax they are logits."""
     name = operation.name
     if (name in SOFTMAXES or name == "_log_softmax") and result.numel():
         # exp(x - logsumexp(x)) errs in proportion to the largest logit.
         largest: Tensor = args[0].amax(args[1], keepdim=True).abs().nan_to_num(posinf=0.0) + 1
-        return largest if name == "_log_softmax" else largest * result
+        # A row's logits may be small by chance where their terms are not, so none is charged less than most.
+        return largest.clamp_min_(largest.nanmedian())
     if name == "_softmax_backward_data":
         # Fused attention subtracts two separately rounded sums, each as large as a typical gradient.
         gradient, probability = args[0], args[1]

@@ -12,20 +12,21 @@ from torch import Tensor
 from gateclock.models import limits
 from gateclock.models.errors import InputError
 from gateclock.properties.pair.allowances import gaps
-from gateclock.properties.pair.calls import AFTER, RESULT, Call, Observed, Side, observe
-from gateclock.properties.pair.changes import ORDERS, UPSTREAM
+from gateclock.properties.pair.calls import AFTER, Call, Observed, Side, observe
+from gateclock.properties.pair.changes import NAN, ORDERS, UPSTREAM, WRECK, Change, like
 from gateclock.properties.pair.domains import Domain
 from gateclock.properties.pair.example import Example, Inputs, Recipe
-from gateclock.properties.pair.formats import FLOAT64, unit_of
+from gateclock.properties.pair.formats import FLOAT64
 from gateclock.properties.pair.layouts import LAYOUTS
 from gateclock.properties.pair.meter import Meter, TooMuchWork
-from gateclock.properties.pair.nests import named, same_bits
-from gateclock.properties.pair.shadow import Shadow, uncompiled
+from gateclock.properties.pair.nests import entries_in, named, same_bits
+from gateclock.properties.pair.shadow import Shadow
+from gateclock.properties.pair.wrecks import parts_of, wrecked
 
 
 @dataclass(frozen=True)
 class Variant:
-    """The problem of a case. `call.arguments` is None if `inputs` rejects the recipe, or if they were too large to save."""
+    """The problem of a case. It has no arguments if `inputs` rejects the recipe, or they were not saved."""
 
     recipe: Recipe
     call: Call
@@ -67,22 +68,34 @@ class Pair:
         try:
             forward, observed = self._metered(call, limits.MAX_PAIR_WORK)
             meter, call = forward, replace(call, written=written_by(observed))
-            needs_gradient = any(getattr(leaf, "requires_grad", False) for leaf in named(call.arguments).values())
+            needs_gradient = any(
+                getattr(leaf, "requires_grad", False) for leaf in named(call.arguments).values()
+            )
             if needs_gradient and observed.differentiable and not forward.trains:
                 call = replace(call, differentiated=None)
                 meter, observed = self._metered(call, limits.MAX_PAIR_WORK)
             again = observe(self.reference, call)
         except TooMuchWork:
-            raise InputError("the reference does too much work on the example; give it smaller inputs") from None
+            raise InputError(
+                "the reference does too much work on the example; give it smaller inputs"
+            ) from None
         except Exception as error:
             raise InputError(f"the reference raised {type(error).__name__} on the example: {error}") from None
         _require_results(observed)
         try:
             shadowed = observe(self.reference, call, shadow := Shadow(FLOAT64))
         except Exception as error:
-            raise InputError(f"the reference cannot be followed in float64: {type(error).__name__}: {error}") from None
-        if not forward.computes and (shadow.outside or observed.arrays or observed.numbers) and not _only_moves(observed, call):
-            raise InputError("the reference must compute with torch, since the allowances come from its operations")
+            raise InputError(
+                f"the reference cannot be followed in float64: {type(error).__name__}: {error}"
+            ) from None
+        if (
+            not forward.computes
+            and (shadow.outside or observed.arrays or observed.numbers)
+            and _holds_floats(observed)
+        ):
+            raise InputError(
+                "the reference must compute with torch, since the allowances come from its operations"
+            )
         _require_repeatable(observed, again, shadowed.coarsest)
         return Survey(
             precision=max(shadowed.coarsest, FLOAT64),
@@ -112,10 +125,39 @@ class Pair:
                 if others is not None and call.arguments is not None:
                     others = self.example.unlike(others, call.arguments)
                     call = replace(call, order=change.kind, others=others)
+            elif change.kind in (WRECK, NAN) and call.arguments is not None:
+                call = self._wrecked(call, change)
         return Variant(recipe, call)
 
+    def stored(self, variant: Variant) -> Variant:
+        """What a case file keeps of `variant`: all of it, or its recipe alone if the arguments are large."""
+        if entries_in(variant.call.arguments) <= limits.MAX_SAVED_PAIR_ENTRIES:
+            return variant
+        return replace(variant, call=replace(variant.call, arguments=None, others=None))
+
+    def restored(self, variant: Variant) -> Variant:
+        return variant if variant.call.arguments is not None else self.variant(variant.recipe)
+
+    def _wrecked(self, call: Call, change: Change) -> Call:
+        leaves, name, domains = named(call.arguments), change.target, self.example.domains
+        part = parts_of(name, leaves, domains).get(change.part or "all") if name in leaves else None
+        if part is None:
+            return replace(call, arguments=None)
+        random = torch.Generator().manual_seed(call.seed)
+        others = self.example.altered(
+            call.arguments,
+            [name],
+            lambda leaf: like(
+                leaf, wrecked(leaf.detach(), part, domains[name], random, hard=bool(change.amount))
+            ),
+        )
+        if change.kind == WRECK:
+            return replace(call, arguments=others, others=call.arguments)
+        ruined = self.example.altered(call.arguments, [name], lambda leaf: like(leaf, leaf * torch.nan))
+        return replace(call, arguments=ruined, others=others)
+
     def work_of(self, recipe: Recipe, limit: float) -> float | None:
-        """The work of the reference on `recipe`: infinite above `limit`, and None if the recipe is rejected."""
+        """The reference's work on `recipe`: infinite above `limit`, and None if it is rejected."""
         call = self.variant(recipe).call
         try:
             return None if call.arguments is None else self._metered(call, limit)[0].work
@@ -133,9 +175,8 @@ def written_by(observed: Observed) -> tuple[str, ...]:
     return tuple(name.removesuffix(AFTER) for name in observed.values if name.endswith(AFTER))
 
 
-def _only_moves(observed: Observed, call: Call) -> bool:
-    """Whether its results hold no floats, as those of a function that only sorts or counts."""
-    return not any(getattr(value, "is_floating_point", bool)() for value in observed.values.values())
+def _holds_floats(observed: Observed) -> bool:
+    return any(isinstance(value, Tensor) and value.is_floating_point() for value in observed.values.values())
 
 
 def _require_results(observed: Observed) -> None:
@@ -146,7 +187,9 @@ def _require_results(observed: Observed) -> None:
                 "in tuples, lists and dicts"
             )
     if not any(isinstance(value, Tensor) and value.numel() for value in observed.values.values()):
-        raise InputError("the reference returns no numbers and changes no input, so there is nothing to compare")
+        raise InputError(
+            "the reference returns no numbers and changes no input, so there is nothing to compare"
+        )
 
 
 def _require_repeatable(one: Observed, other: Observed, unit: float) -> None:

@@ -17,8 +17,16 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from gateclock.properties.pair.formats import FLOAT32, FLOAT64, unit_of
+from gateclock.properties.pair.meter import TooMuchWork
 from gateclock.properties.pair.noise import Mode, Noise, is_whole
-from gateclock.properties.pair.operations import SOFTMAXES, Operation, describe, is_inexact, mapped, tensors_in
+from gateclock.properties.pair.operations import (
+    SOFTMAXES,
+    Operation,
+    describe,
+    is_inexact,
+    mapped,
+    tensors_in,
+)
 
 # (op, args, kwargs) -> result. It stands in for the float64 operation, to try out a change to it.
 Edit = Callable[[Any, Sequence[Any], dict[str, Any]], Any]
@@ -40,9 +48,10 @@ class _Copy:
 class Shadow(Mode):
     """Use it through `following`, and read a tensor's shadow with `of`.
 
-    `precision` is the pair's unit roundoff, and `declared` is one that the candidate applies to wider tensors.
-    `noise` makes the run a noisy one. A `guarded` run is the candidate's: a cast to a format coarser than
-    `precision` rounds its shadow too, and a write that torch did not make is noticed.
+    `precision` is the pair's unit roundoff, and `declared` is one that the candidate uses on wider tensors.
+    `noise` makes the run a noisy one. With `guard`, the run is the candidate's: a cast to a format coarser
+    than `precision` rounds its shadow too, a write that torch did not make is noticed, and it ends with
+    `TooMuchWork` after that many operations.
     """
 
     def __init__(
@@ -51,13 +60,13 @@ class Shadow(Mode):
         declared: float = 0.0,
         noise: Noise | None = None,
         *,
-        guarded: bool = False,
+        guard: int = 0,
         nudges_all: bool = False,
         edit: Edit | None = None,
     ) -> None:
         super().__init__()
         self._precision, self._declared, self._noise, self._edit = precision, declared, noise, edit
-        self._guarded, self._nudges_all = guarded, nudges_all
+        self._guarded, self._operations_left, self._nudges_all = bool(guard), guard, nudges_all
         self._copies: WeakKeyDictionary[Any, _Copy] = WeakKeyDictionary()
         self._onednn = torch._C._get_mkldnn_enabled()
         self.coarsest = 0.0
@@ -94,6 +103,9 @@ class Shadow(Mode):
             if operation.name == "lift_fresh" and _has_shadow(args[0]):
                 self._literal(args[0])
             return op(*args, **kwargs)
+        self._operations_left -= 1
+        if self._guarded and self._operations_left < 0:
+            raise TooMuchWork
         floats = [tensor for tensor in tensors_in([*args, *kwargs.values()]) if _has_shadow(tensor)]
         copies = [self._copy(tensor) for tensor in floats]
         if self._noise and (operation.is_kink or (self._nudges_all and operation.name in SOFTMAXES)):
@@ -109,7 +121,8 @@ class Shadow(Mode):
         made = written or list(tensors_in(result))
         formats = [unit_of(tensor.dtype) for tensor in made if _has_shadow(tensor)]
         for tensor in written:
-            if not _has_shadow(tensor) and self._copies.pop(tensor.untyped_storage(), None):
+            if not _has_shadow(tensor) and tensor.untyped_storage() in self._copies:
+                del self._copies[tensor.untyped_storage()]
                 self.saw_all = False  # a float's bits were changed through a view of another dtype
         if not floats and not formats:
             return result
@@ -130,7 +143,9 @@ class Shadow(Mode):
         if not floats and _takes_dtype(op):
             wide_kwargs["dtype"] = torch.complex128 if made[0].is_complex() else torch.float64
         elif not floats:  # such as an integer tensor times a Python float
-            wide_args = mapped(lambda value: value.double() if isinstance(value, Tensor) else value, wide_args)
+            wide_args = mapped(
+                lambda value: value.double() if isinstance(value, Tensor) else value, wide_args
+            )
         # The operation has written to these already, and must not do so twice.
         once = {id(tensor): tensor.clone() for tensor in written if not _has_shadow(tensor)}
         if once:
@@ -163,7 +178,8 @@ class Shadow(Mode):
             return wide
         if result.shape != wide.shape:
             wide = wide.reshape(result.shape) if wide.numel() == result.numel() else result
-        if _has_shadow(result):
+        # A few operations, such as `unsafe_split`, make views without saying so.
+        if _has_shadow(result) and result.untyped_storage() not in self._copies:
             copy = _Copy(_laid_out(wide, result), _real(result), unit, nudged)
             self._copies[result.untyped_storage()] = copy
             self._settle(result, copy)
@@ -223,7 +239,9 @@ class Shadow(Mode):
 
     def _fresh(self, tensor: Tensor, least_unit: float = 0.0) -> _Copy:
         native = _native(tensor)
-        copy = _Copy(native.to(torch.float64, copy=True), native.dtype, max(unit_of(native.dtype), least_unit))
+        copy = _Copy(
+            native.to(torch.float64, copy=True), native.dtype, max(unit_of(native.dtype), least_unit)
+        )
         self._copies[tensor.untyped_storage()] = copy
         self._settle(tensor, copy)
         return copy

@@ -34,6 +34,7 @@ _LARGEST = np.max([cases.PAPER, cases.TALL, *cases.WIDE], axis=0)
 
 MODEL = Model(
     name="quasiregular",
+    precisions=("float64", "float32"),
     problem_type=Problem,
     properties=[*closure.PROPERTIES, *invariance.PROPERTIES],
     references=("backprop", "autograd"),

@@ -1,0 +1,74 @@
+"""A reference and its inputs as the user named them, and the model that is made of them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from gateclock.loading import load, name_of
+from gateclock.models.errors import InputError
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+    from gateclock.properties.model import Model
+
+Function = Callable[..., Any]
+Inputs = Function | Sequence[Any] | str
+Strategies = Mapping[str, "SearchStrategy[Any]"]
+
+
+@dataclass(frozen=True, eq=False)
+class Pairing:
+    """It stands wherever a model may. Another process is sent these fields, and makes the model again."""
+
+    reference: Function | str
+    inputs: Inputs | None
+    pin: tuple[str, ...] = ()
+    vary: Strategies = field(default_factory=dict)
+
+    @cached_property
+    def model(self) -> "Model":
+        from gateclock.properties.pair.model import pair_model
+        from gateclock.properties.pair.pair import Pair
+
+        reference, inputs = _loaded("reference", self.reference), _loaded("inputs", self.inputs)
+        if not callable(reference):
+            raise InputError(f"the reference is a {type(reference).__name__}, not a function")
+        if not callable(inputs) and not isinstance(inputs, tuple | list):
+            raise InputError("give `inputs`: a function that returns the arguments, or a tuple of them")
+        return pair_model(Pair(reference, inputs, self.pin, self.vary))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keywords that name this pairing again. A value that no name would load stays an object."""
+        given = {one.name: getattr(self, one.name) for one in fields(self)}
+        return {
+            key: (name_of(value) or value) if callable(value) else value
+            for key, value in given.items()
+            if callable(value) or (value is not None and len(value))
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in fields(self)}
+
+
+def model_or_pairing(
+    model: "Model | str | None",
+    reference: Function | str | None,
+    inputs: Inputs | None,
+    pin: Iterable[str] | str = (),
+    vary: Strategies | None = None,
+) -> "Model | Pairing | str | None":
+    """What a verb's keywords ask it to check against: `model`, or the pairing that the others describe."""
+    if reference is None:
+        if inputs is not None or pin or vary:
+            raise InputError("`inputs`, `pin` and `vary` describe a pair, so they need a `reference`")
+        return model
+    if model is not None:
+        raise InputError("give a model or a reference, not both")
+    return Pairing(reference, inputs, (pin,) if isinstance(pin, str) else tuple(pin), dict(vary or {}))
+
+
+def _loaded(what: str, given: Any) -> Any:
+    return load(what, given, {}) if isinstance(given, str) else given

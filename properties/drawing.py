@@ -1,0 +1,63 @@
+"""Running Hypothesis with settings of our own, and without leaving files behind."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
+from hypothesis.strategies import SearchStrategy
+
+ValueT = TypeVar("ValueT")
+
+
+def for_each_draw(
+    strategy: SearchStrategy[ValueT],
+    visit: Callable[[ValueT], None],
+    count: int,
+    seed: int,
+    later_phases: Sequence[Phase] = (),
+) -> None:
+    """Call `visit` on up to `count` draws from `strategy`, fixed by `seed`, and then run `later_phases`."""
+
+    # Every setting is given, since a user's profile, or CI being set, changes the defaults.
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=count,
+        phases=[Phase.generate, *later_phases],
+        backend="hypothesis",
+        database=None,
+        deadline=None,
+        derandomize=False,
+        report_multiple_bugs=False,
+        print_blob=False,
+        verbosity=Verbosity.quiet,
+        suppress_health_check=list(HealthCheck),
+    )
+    @hypothesis.given(strategy)
+    def search(value: ValueT) -> None:
+        visit(value)
+
+    with _no_hypothesis_folder():
+        search()
+
+
+def drawn(strategy: SearchStrategy[Any], count: int) -> list[Any]:
+    """Up to `count` values of `strategy`, the same ones each time."""
+    values: list[Any] = []
+    for_each_draw(strategy, values.append, count, 0)
+    return values
+
+
+@contextmanager
+def _no_hypothesis_folder() -> Iterator[None]:
+    """Even with no database, Hypothesis would leave caches in the user's working folder."""
+    usual = storage_directory(intent_to_write=False)
+    set_hypothesis_home_dir(os.devnull)  # it does without caches that it cannot write
+    try:
+        yield
+    finally:
+        set_hypothesis_home_dir(usual if isinstance(usual, Path) else usual.path)  # by its version

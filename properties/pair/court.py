@@ -1,0 +1,79 @@
+"""What every property of a pair does with a case: run both sides, judge, and record."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from gateclock.properties.model import Case
+from gateclock.properties.pair.calls import Call, Observed
+from gateclock.properties.pair.formats import FLOAT64
+from gateclock.properties.pair.judging import Hearing, record
+from gateclock.properties.pair.layouts import LAYOUTS
+from gateclock.properties.pair.pair import Pair, Variant, is_near
+from gateclock.properties.pair.yardstick import Rejected, Yardstick, tensors
+from gateclock.properties.trial import Trial
+
+# While a failure is narrowed down, this many noisy runs are enough to steer by. The end is judged in full.
+_HASTY_RUNS = 6
+
+
+class Court:
+    """Judges candidates against the reference of `pair`."""
+
+    def __init__(self, pair: Pair) -> None:
+        self.pair = pair
+        self.runs: int | None = None
+        # A failing case is tried several times over, and the reference's side of it does not change.
+        self._last: tuple[Call, float, Yardstick] | None = None
+
+    @contextmanager
+    def hastily(self) -> Iterator[None]:
+        self.runs = _HASTY_RUNS
+        try:
+            yield
+        finally:
+            self.runs = None
+
+    def yardstick(self, trial: Trial, call: Call) -> Yardstick:
+        declared = declared_unit(trial)
+        if not self._last or self._last[0] is not call or self._last[1] != declared:
+            self._last = None  # it may be large
+            self._last = call, declared, Yardstick(self.pair, call, declared)
+        return self._last[2]
+
+    def hear(self, trial: Trial, variant: Variant) -> Hearing:
+        """Run both sides on `variant`. It raises Rejected if the reference does not take it."""
+        yardstick = self.yardstick(trial, self.pair.restored(variant).call)
+        if self.pair.survey.draws:
+            self._require_same_draws(variant, yardstick)
+
+        def run(call: Call) -> Observed:
+            observed: Observed = trial.run(replace(variant, call=call), 1)
+            return observed
+
+        return Hearing(yardstick, run, declared_unit(trial))
+
+    def agrees(self, trial: Trial, case: Case) -> None:
+        """The test of most properties: one call of each side gives the same results."""
+        variant: Variant = case.problem
+        hearing = self.hear(trial, variant)
+        # A fault too small to show in float32 seldom waits for special values, so plain cases look for it.
+        widen = bool(hearing.differing) and not variant.recipe.changes
+        record(trial, hearing, hearing.judge(widen=widen, runs=self.runs))
+
+    def _require_same_draws(self, variant: Variant, yardstick: Yardstick) -> None:
+        """torch fills some masks in the order of memory, and a candidate may first make its input dense."""
+        changes = tuple(
+            one for one in variant.recipe.changes if one.kind not in LAYOUTS or one.kind == "expanded"
+        )
+        if changes != variant.recipe.changes:
+            dense = Yardstick(
+                self.pair, self.pair.variant(replace(variant.recipe, changes=changes)).call, 0.0
+            )
+            ours, theirs = tensors(dense.expected), tensors(yardstick.expected)
+            if not all(is_near(ours[name], theirs.get(name), yardstick.precision) for name in ours):
+                raise Rejected
+
+
+def declared_unit(trial: Trial) -> float:
+    return trial.rounding.unit if trial.rounding.unit > FLOAT64 else 0.0

@@ -1,0 +1,145 @@
+"""The two questions that are asked of a case: is it the same function, and does it keep its digits?"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from torch import Tensor
+
+from gateclock.properties.findings import FailureKind, Fault
+from gateclock.properties.pair.allowances import Allowance, Excess
+from gateclock.properties.pair.calls import Call, Observed
+from gateclock.properties.pair.formats import FLOAT32, FLOAT64
+from gateclock.properties.pair.forms import matched
+from gateclock.properties.pair.nests import same_bits
+from gateclock.properties.pair.yardstick import Yardstick, tensors
+from gateclock.properties.trial import Comparison, Trial
+
+NOT_WIDENED = (
+    "whether the candidate is the same function in float64. It computes outside torch, or with tensors of "
+    "its own, so it was judged at its own precision alone, which is less sensitive"
+)
+_OPENINGS = {
+    FailureKind.ANOTHER_FUNCTION: "another function: ",
+    FailureKind.LOST_DIGITS: "the same function, but it loses far more digits than the reference: ",
+}
+# A candidate that loops over a large size is not followed to the end. The limit is in operations.
+_FOLLOWED, _FOLLOWED_A_WORK = 1500, 10
+_LISTED = 4
+
+
+@dataclass
+class Judgement:
+    """The worst entry of each result, under the allowance that settled the case."""
+
+    allowance: Allowance
+    got: Mapping[str, Tensor]
+    excesses: list[Excess] = field(default_factory=list)
+    kind: FailureKind | None = None
+
+    @property
+    def failing(self) -> list[Excess]:
+        return sorted((one for one in self.excesses if one.ratio > 1), key=lambda one: -one.ratio)
+
+
+class Hearing:
+    """One call of the candidate, through `run`, held against `yardstick`."""
+
+    def __init__(self, yardstick: Yardstick, run: Callable[[Call], Observed], declared: float) -> None:
+        self.yardstick, self.run = yardstick, run
+        self.observed = run(yardstick.call)
+        self.got = matched(yardstick, self.observed, declared)
+
+    @cached_property
+    def differing(self) -> dict[str, Tensor]:
+        expected = self.yardstick.expected.values
+        return {name: value for name, value in self.got.items() if not same_bits(value, expected[name])}
+
+    @cached_property
+    def shadowed(self) -> Observed:
+        yardstick = self.yardstick
+        is_example = yardstick.call.arguments is yardstick.pair.example.arguments
+        most = round((_FOLLOWED + _FOLLOWED_A_WORK * yardstick.pair.survey.work) * (20 if is_example else 1))
+        return self.run(replace(yardstick.call, shadowed_at=yardstick.precision, most_operations=most))
+
+    @cached_property
+    def widened(self) -> dict[str, Tensor] | None:
+        """The candidate's results in float64, if all of its arithmetic could be followed there."""
+        yardstick = self.yardstick
+        if yardstick.precision == FLOAT64 or self.observed.arrays:
+            return None
+        ours = self.shadowed
+        if not ours.saw_all or not (theirs := yardstick.exact) or not theirs.saw_all:
+            return None
+        if not math.isclose(ours.outside, theirs.outside, rel_tol=1e-12):
+            return None
+        shapes = [{name: value.shape for name, value in tensors(side).items()} for side in (ours, theirs)]
+        if any(name not in shapes[0] or shapes[0][name] != shapes[1].get(name) for name in self.got):
+            return None
+        return {name: ours.values[name] for name in self.got}
+
+    def judge(self, *, widen: bool = False, runs: int | None = None) -> list[Judgement]:
+        """The judgement of each question that was put, a failing one last.
+
+        The float64 question is put in half precision, on a failure, and with `widen`.
+        `runs` caps the noisy runs.
+        """
+        yardstick = self.yardstick
+        digits = Judgement(yardstick.digits, self.got, yardstick.digits.worst(self.differing, runs))
+        worst = next(iter(digits.failing), None)
+        if worst and not math.isfinite(worst.got - worst.expected):
+            return [replace(digits, kind=FailureKind.NONFINITE)]
+        is_due = widen or worst or (self.differing and yardstick.precision > FLOAT32)
+        if not is_due or self.widened is None:
+            return [replace(digits, kind=FailureKind.MISMATCH if worst else None)]
+        function = Judgement(yardstick.function, self.widened, yardstick.function.worst(self.widened, runs))
+        if function.failing:
+            return [replace(digits if worst else function, kind=FailureKind.ANOTHER_FUNCTION)]
+        return [function, replace(digits, kind=FailureKind.LOST_DIGITS if worst else None)]
+
+
+class Disagreement(Fault):
+    """A Fault that keeps its evidence, for the search for its cause."""
+
+    def __init__(self, kind: FailureKind, message: str, hearing: Hearing, judgement: Judgement) -> None:
+        super().__init__(kind, message)
+        self.hearing, self.judgement = hearing, judgement
+
+
+def record(trial: Trial, hearing: Hearing, judgements: list[Judgement], step: int = 1) -> None:
+    """Put the comparisons into `trial`, and raise the Fault if there is one."""
+    last = judgements[-1]
+    if last.kind:
+        trial.record(comparison_of(last.failing[0], step))
+        raise Disagreement(last.kind, describe(hearing, last), hearing, last)
+    for name, value in hearing.got.items():
+        if name not in hearing.differing and value.numel() and not value.isnan().all():
+            trial.record(Comparison(name, step, (), 0.0, 0.0, 0.0, 0.0))
+    for judgement in judgements:
+        for excess in judgement.excesses:
+            if judgement.allowance.is_mostly_decided(excess.name) and excess.allowed < math.inf:
+                trial.record(comparison_of(excess, step))
+
+
+def describe(hearing: Hearing, failed: Judgement) -> str:
+    """Which results differ, and by how much."""
+    worst, *others = failed.failing
+    exceeded = failed.allowance.exceeded(worst.name, failed.got[worst.name])
+    where = f"{worst.name} differs in {int(exceeded.sum()):,} of {exceeded.numel():,} entries"
+    where = where if exceeded.numel() > 1 else f"{worst.name} differs"
+    if failed.kind is FailureKind.NONFINITE:
+        text = f"{worst.name} holds {worst.got:.6g}, where the reference has {worst.expected:.6g}"
+    else:
+        opening = _OPENINGS.get(failed.kind or FailureKind.MISMATCH, "")
+        wide = " with both sides in float64" * (failed.got is not hearing.got)
+        text = f"{opening}{where}{wide}, at worst by {worst.gap:.2g} where {worst.allowed:.2g} is allowed"
+    listed = [f"{one.name} by {one.gap:.2g}" for one in others[:_LISTED]]
+    listed += [f"{len(others) - _LISTED} more"] * (len(others) > _LISTED)
+    return text + (f"; also {', '.join(listed)}" if listed else "")
+
+
+def comparison_of(excess: Excess, step: int) -> Comparison:
+    return Comparison(
+        excess.name, step, excess.index, excess.got, excess.expected, excess.gap, excess.allowed
+    )

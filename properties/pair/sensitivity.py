@@ -1,0 +1,108 @@
+"""The example itself: agreement, what is left undecided, and the least error that would have been seen."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from gateclock.properties.findings import UNDECIDED_SHARE, FailureKind, Fault
+from gateclock.properties.model import Case
+from gateclock.properties.pair.allowances import Allowance, gaps
+from gateclock.properties.pair.calls import AFTER, GRADIENT
+from gateclock.properties.pair.court import Court
+from gateclock.properties.pair.formats import FLOAT64
+from gateclock.properties.pair.judging import NOT_WIDENED, Hearing, record
+from gateclock.properties.trial import Trial
+
+# A few of many tensors of one kind may be undecided: Adam makes a full step of the noise in a zero gradient.
+_MANY = 4
+# A gradient that is zero in exact arithmetic is decided if its allowance is this small beside the others.
+_NEGLIGIBLE = 1e-2
+_LISTED = 6
+
+
+def agrees_on_example(court: Court, trial: Trial, case: Case) -> None:
+    hearing = court.hear(trial, case.problem)
+    judgements = hearing.judge(widen=True, runs=court.runs)
+    if not judgements[-1].kind and not court.runs:
+        # The float64 question has the smaller allowance, wherever it can be put.
+        allowance, got = judgements[0].allowance, judgements[0].got
+        allowance.complete()
+        _require_nans(hearing, allowance)
+    record(trial, hearing, judgements)
+    if hearing.widened is None and hearing.yardstick.precision > FLOAT64:
+        trial.not_checked.add(NOT_WIDENED)
+    if not court.runs:
+        got = {name: value for name, value in got.items() if value.numel()}
+        _report_undecided(trial, allowance, got)
+        trial.sensitivity |= _planted(allowance, got)
+
+
+def _require_nans(hearing: Hearing, allowance: Allowance) -> None:
+    """Where the reference has no answer to the example, the candidate must not make one up."""
+    for name, value in hearing.got.items():
+        expected = hearing.yardstick.expected.values[name]
+        if not name.startswith(GRADIENT) and expected.isnan().any() and hearing.yardstick.exact:
+            exact = hearing.yardstick.exact.values.get(name)
+            if (
+                exact is not None
+                and exact.shape == value.shape
+                and (expected.isnan() & exact.isnan() & value.to(exact.device).isfinite()).any()
+            ):
+                raise Fault(FailureKind.NONFINITE, f"{name} is finite where the reference's is NaN")
+
+
+def _report_undecided(trial: Trial, allowance: Allowance, got: Mapping[str, Tensor]) -> None:
+    gradients = max((allowance.typical(name) for name in got if name.startswith(GRADIENT)), default=0.0)
+    undecided = {
+        name: int((~allowance.decided(name, _NEGLIGIBLE * gradients * name.startswith(GRADIENT))).sum())
+        for name in got
+    }
+    trial.figures[UNDECIDED_SHARE] = sum(undecided.values()) / sum(one.numel() for one in got.values())
+    mostly = [name for name, count in undecided.items() if 2 * count > got[name].numel()]
+    for group in _groups(got).values():
+        is_few = len(group) >= _MANY and 2 * sum(map(undecided.__getitem__, group)) < sum(
+            got[one].numel() for one in group
+        )
+        for name in set(group).intersection(mostly):
+            if not is_few or not got[name].ndim:
+                trial.decided.discard(name)
+                trial.undecided(name)
+    if mostly:
+        more = f" and {len(mostly) - _LISTED} more" * (len(mostly) > _LISTED)
+        trial.not_checked.add(
+            f"most of {', '.join(mostly[:_LISTED])}{more}, where the reference is ill-conditioned"
+        )
+
+
+def _groups(got: Mapping[str, Tensor]) -> dict[str, list[str]]:
+    """The results that lie side by side in one list or dict."""
+    groups = defaultdict(list)
+    for name in got:
+        container = name.rpartition("[")[0] or (GRADIENT if name.startswith(GRADIENT) else name)
+        groups[container + AFTER * (name.endswith(AFTER) and "[" in name)].append(name)
+    return groups
+
+
+def _planted(allowance: Allowance, got: Mapping[str, Tensor]) -> dict[str, float]:
+    """For each result, the least relative error that is seen when it is planted in all its entries."""
+    seen = {}
+    for name, value in got.items():
+        if not value.is_floating_point():
+            continue
+        centre = allowance.centre[name]
+        needed = (allowance.allowed(name) + gaps(value, centre)) / centre.abs()
+        # Rounded up to two digits, and raised until the planted error survives the result's rounding.
+        least = float(needed.nan_to_num(math.inf, math.inf).min())
+        while least < 1:
+            least = float(f"{least * 1.06:.1e}")
+            if all(allowance.exceeded(name, _scaled(value, 1 + sign * least)).any() for sign in (1, -1)):
+                seen[name] = least
+                break
+    return seen
+
+
+def _scaled(value: Tensor, factor: float) -> Tensor:
+    return (value.to(torch.promote_types(value.dtype, torch.float32)) * factor).to(value.dtype)

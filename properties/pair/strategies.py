@@ -1,0 +1,59 @@
+"""Recipes for fuzzing. They take any size and any amount within the plan's range, so Hypothesis can steer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from hypothesis import strategies as st
+
+from gateclock.properties.pair.changes import ORDERS, Change
+from gateclock.properties.pair.example import Recipe
+from gateclock.properties.pair.planning import Plan, combined
+
+_SEEDS = st.integers(1, 2**31)
+
+
+def sizes(plan: Plan) -> st.SearchStrategy[Recipe]:
+    return _recipes(plan, [])
+
+
+def values(plan: Plan) -> st.SearchStrategy[Recipe]:
+    return _recipes(plan, plan.value_changes)
+
+
+def strides(plan: Plan) -> st.SearchStrategy[Recipe]:
+    return _recipes(plan, plan.layout_changes)
+
+
+def repeats(plan: Plan) -> st.SearchStrategy[Recipe]:
+    return _recipes(plan, [Change(order) for order in ORDERS], most=1)
+
+
+def runs(plan: Plan) -> st.SearchStrategy[Recipe]:
+    return _recipes(plan, [change for change in plan.value_changes if change.kind in ("setting", "count")])
+
+
+def wrecks(plan: Plan) -> st.SearchStrategy[Recipe]:
+    planned = list(plan.wrecks(np.random.default_rng(0))) or [Recipe()]
+    return st.builds(replace, st.sampled_from(planned), seed=_SEEDS)
+
+
+@st.composite
+def _recipes(draw: st.DrawFn, plan: Plan, changes: Sequence[Change], most: int = 3) -> Recipe:
+    chosen = draw(st.lists(st.sampled_from(changes), min_size=1, max_size=most)) if changes else []
+    # A power between 0 and 1 gives every scale and offset from 1 to the planned one.
+    chosen = [
+        replace(one, amount=one.amount ** draw(st.floats(0, 1))) if one.kind in ("scale", "offset") else one
+        for one in chosen
+    ]
+    sized: dict[str, int] = {}
+    for name, rungs in plan.rungs.items():
+        is_changed = draw(st.booleans())
+        if rungs and is_changed:
+            rung = draw(st.sampled_from(plan.affordable(name, sized) or [{}]))
+            sized = {
+                key: draw(st.integers((top + 1) // 2, top)) if key == name else top
+                for key, top in rung.items()
+            } | sized
+    picks = {name: draw(st.integers(0, len(draws) - 1)) for name, draws in plan.example.draws.items()}
+    return Recipe(sized, picks, combined(chosen), draw(_SEEDS))
