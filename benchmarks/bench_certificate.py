@@ -12,7 +12,7 @@ import numpy as np
 import gateclock
 from benchmarks.measure import Row, Timing, command, timed
 from gateclock import Problem
-from gateclock.certificates.gated.quick import gate_verdicts
+from gateclock.certificates.gated.quick import two_point_verdicts
 from gateclock.models.gated import tasks
 from gateclock.models.gated.runs import Run
 
@@ -43,7 +43,7 @@ def batched_eigvalsh(task: tasks.Task, runs: list[Run]) -> np.ndarray:
 
 def rows() -> Iterator[Row]:
     small = gateclock.problem("p1", task="dense")
-    ours, note = timed(partial(gateclock.certify, small)), "the peer proves nothing, and skips the start"
+    ours, note = timed(partial(gateclock.certify, small)), "the peer proves nothing, and skips the path"
     yield Row("certify", "n = 126, K = 10", ours, "mpmath eigsy", dense_eigsy(small), note)
 
     usual = gateclock.problem("p1", task="dense", n=648, k=36)
@@ -51,10 +51,14 @@ def rows() -> Iterator[Row]:
     decayed = replace(usual, lambda_q=1e-4)
     yield Row("certify, lambda_q > 0", "n = 648, K = 36", timed(partial(gateclock.certify, decayed)))
 
-    for n, k in (648, 36), (10_000, 360):
+    for task, n, k, steps in (
+        ("scalar", 1, 1, 250_000),
+        ("dense", 648, 36, 250_000),
+        ("dense", 2000, 120, 25_000),
+    ):
         with tempfile.TemporaryDirectory() as folder:
-            settings = "--set", "task=dense", "--set", f"n={n}", "--set", f"k={k}"
-            size = f"n = {n:,}, K = {k}"
+            settings = [f"--set={key}" for key in (f"task={task}", f"n={n}", f"k={k}", f"steps={steps}")]
+            size = f"n = {n:,}, K = {k}, {steps:,} steps"
             yield Row(
                 "certify command",
                 size,
@@ -64,13 +68,16 @@ def rows() -> Iterator[Row]:
                 "verify command", size, command("-m", "gateclock", "verify", Path(folder, "certificate.json"))
             )
 
-    task, betas = tasks.dense(648, 36, 0), np.linspace(4, 24, 64)
+    data, betas = tasks.dense(648, 36, 0), np.linspace(4, 24, 64)
     runs = [Run(beta=beta, lambda_m=decay) for beta in betas for decay in np.geomspace(1e-3, 0.1, 64)]
-    ours, peer = timed(partial(gate_verdicts, task, runs)), timed(partial(batched_eigvalsh, task, runs), 1)
+    ours, peer = (
+        timed(partial(two_point_verdicts, data, runs)),
+        timed(partial(batched_eigvalsh, data, runs), 1),
+    )
     yield Row("quick gate", "4,096 cells, K = 36", ours, "batched eigvalsh", peer, note)
     runs = [Run(beta=beta, lambda_q=decay) for beta in betas for decay in np.geomspace(1e-6, 0.1, 16)]
     yield Row(
         "quick gate, lambda_q > 0",
         "1,024 cells, K = 36",
-        timed(partial(gate_verdicts, task, runs), repeats=0),
+        timed(partial(two_point_verdicts, data, runs), repeats=0),
     )

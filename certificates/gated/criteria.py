@@ -1,15 +1,15 @@
-"""The gate's two limits, and the verdict that follows from them."""
+"""The gate's limits, and the verdict that follows from its criteria."""
 
 from typing import Literal
 
 Verdict = Literal["certified", "refused", "undecided", "not-applicable"]
 
 PAPER_LIMIT = 1.5  # eta lambda_max may equal this at the fixed point
-STABLE_LIMIT = 2.0  # and must stay below this at the start
+STABLE_LIMIT = 2.0  # and must stay below this at every step, the start included
 
 
-def verdict(at_fixed_point: bool | None, at_start: bool | None) -> Verdict:
-    """One failed criterion refuses the run, even if the other is undecided (None)."""
-    if at_fixed_point is False or at_start is False:
+def verdict(*criteria: bool | None) -> Verdict:
+    """One failed criterion refuses the run, even if another is undecided (None)."""
+    if False in criteria:
         return "refused"
-    return "certified" if at_fixed_point and at_start else "undecided"
+    return "undecided" if None in criteria else "certified"

@@ -20,7 +20,7 @@ from gateclock.models.gated.problem import Problem
 
 _ROOM = 2**16  # left in each inequality, for a checker whose own constants are cruder
 _MAX_BITS = 2048
-_NO_MINIMUM = "the gradient flow from the start ends where the Hessian is indefinite, or too near singular"
+_NO_MINIMUM = "the gradient flow ends where the Hessian is indefinite, or too near singular"
 
 
 class Unproved(Exception):
@@ -62,7 +62,7 @@ def evident_obstacle(problem: Problem) -> str | None:
 def prove_ball(problem: Problem, data: Data, guess: Array) -> Ball:
     """Refine `guess`, which is (q, z), by Newton's method on exact gradients, until the argument holds."""
     if not np.isfinite(guess).all():
-        raise Unproved("the gradient flow from the start leaves the range of float64")
+        raise Unproved("the gradient flow leaves the range of float64")
     x = rationals(guess)
     bits = working_bits(problem, lipschitz(problem, data, x[:-1], data.y))
     first = _centre(problem, data, x, bits).point
@@ -84,7 +84,7 @@ def prove_ball(problem: Problem, data: Data, guess: Array) -> Ball:
             break
         x = x - solve(gradient)
     hint = "; with lambda_z = 0 the gate may drift without end" if problem.lambda_z == 0 else ""
-    raise Unproved(f"Newton's method does not settle where the gradient flow from the start ends{hint}")
+    raise Unproved(f"Newton's method does not settle where the gradient flow ends{hint}")
 
 
 def _centre(problem: Problem, data: Data, x: Rationals, bits: int) -> Centre:

@@ -1,7 +1,7 @@
-"""Where the gradient flow from the start comes to rest. This only suggests a point; nothing here is proof.
+"""Where the gradient flow from a state comes to rest. This only suggests a point; nothing here is proof.
 
-With lambda_q > 0 there may be several minima. The flow picks the one that small steps lead to, and does not
-depend on eta, so the largest step that passes is the same whatever step was asked about.
+With lambda_q > 0 there may be several minima. The flow picks the one that small steps lead to. The gate
+starts it where a stable path ends, since long steps can carry a run into another basin.
 """
 
 import numpy as np

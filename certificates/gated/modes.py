@@ -53,6 +53,7 @@ class Modes:
         left, triangle = np.linalg.qr(columns)
         turn, singular, self.rotation = np.linalg.svd(np.nan_to_num(triangle[:k, :k]))
         left[:, :k] = left[:, :k] @ turn
+        self._left = left[:n]
         self.singular = np.append(singular, [0, 0])[:, None]
         self.y, self.m = (left.T @ columns[:, k:]).T[:, :, None]
         misses: list[Any] = [
@@ -72,6 +73,9 @@ class Modes:
 
     def of_rules(self, q: Array) -> Array:
         return np.append(self.rotation @ q, [0, 0])[:, None]
+
+    def of_memory(self, columns: Array) -> Array:
+        return np.asarray(self._left.T @ columns)
 
     def rule_and_gate(self, cells: Cells) -> Array:
         """A row (q, z) for each cell, with q in the problem's own basis."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
-from gateclock.certificates.gated.clock.records import ClockProof
+from gateclock.certificates.gated.clock.records import ClockProof, PathProof
 from gateclock.certificates.gated.criteria import Verdict
 from gateclock.certificates.gated.sizes import require_certifiable
 from gateclock.models import limits
@@ -20,7 +20,7 @@ Digits = Annotated[
     str, StringConstraints(pattern=r"^-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,4})?$", max_length=4200)
 ]
 
-LOCAL = "The claim is local: it bounds the sharpness at the start and at the fixed point, not along the way."
+TWO_POINTS = "This version 1 certificate covers the start and the fixed point only, and not the path."
 
 
 def _encodable(label: object) -> object:
@@ -114,23 +114,40 @@ class Box(_Record):
     curvature: Digits
 
 
+FixedPoint = Literal["zero-risk"] | Box
+
+
 class GateCertificate(_Record):
     """The gate's verdict on one problem, with all that is needed to check it. None claims nothing."""
 
+    version: Literal[1, 2] = 1  # version 1 has no such field, and makes no claim about the path
     label: Annotated[str, BeforeValidator(_encodable)]
     verdict: Verdict
-    fixed_point: Literal["zero-risk"] | Box | None = None
+    fixed_point: FixedPoint | None = None
     lambda_max: tuple[Digits, Digits] | None = None
     start_lambda_max: tuple[Digits, Digits] | None = None
     paper_criterion: bool | None = None  # eta lambda_max <= 1.5 at the fixed point
     start_criterion: bool | None = None  # eta lambda_max < 2 at the start
+    path_criterion: bool | None = None  # eta lambda_max < 2 at every step of the horizon
+    path_proof: PathProof | None = None
+    converges: Literal[True] | None = None  # the run, continued for ever, converges to the fixed point
     unstable: bool | None = None  # eta lambda_max >= 2 at the fixed point
     definite: bool | None = None  # False: the Hessian at the fixed point is only semidefinite
-    eta_max: Number | None = None
+    eta_max: Number | None = None  # a step size that is certified, in the sense of this version
+    eta_max_fixed_point: FixedPoint | None = None  # where that step leads, if not to `fixed_point`
     obstacle: str | None = None  # why something is undecided; no claim
     clock: ClockProof | None = None
     inputs_sha256: str
     inputs: Inputs = Field(repr=False)
+
+    @model_validator(mode="after")
+    def _fits_its_version(self) -> Self:
+        of_the_path = self.path_criterion, self.path_proof, self.converges, self.eta_max_fixed_point
+        if self.version == 1 and any(field is not None for field in of_the_path):
+            raise InputError("a version 1 certificate makes no claim about the path")
+        if self.version > 1 and self.inputs.gate == "learned" and self.path_proof is None:
+            raise InputError("path_proof is missing, and with it the number of steps")
+        return self
 
     @property
     def eta_lambda_max(self) -> float | None:
@@ -159,8 +176,10 @@ class GateCertificate(_Record):
             grounds += f"; {start} at the start, not below 2"
         if self.start_criterion is None:
             grounds += "; the start is undecided"
-        if self.verdict == "refused" and self.eta_max is not None:
-            grounds += f"; the largest step that passes is {self.eta_max!r}"
+        if self.path_proof and self.start_criterion:
+            grounds += f"; {self.path_proof.summary(self.inputs.eta)}"
+        if self.verdict != "certified" and self.eta_max is not None:
+            grounds += f"; the largest step found to pass is {self.eta_max!r}"
         return grounds
 
     @property
@@ -168,7 +187,9 @@ class GateCertificate(_Record):
         """What a reader should not take the certificate to say."""
         if self.fixed_point is None:
             return []
-        notes = [LOCAL]
+        notes = [TWO_POINTS] if self.version == 1 else []
+        if self.path_criterion and not self.converges:
+            notes.append("Nothing is claimed of the path past the run's last step.")
         if self.definite is False:
             notes.append(
                 "The Hessian is only semidefinite: along its flat directions nothing pulls the run back."
@@ -176,11 +197,11 @@ class GateCertificate(_Record):
         if self.fixed_point == "zero-risk" and 0 in (self.inputs.lambda_m, self.inputs.lambda_z):
             notes.append(
                 "With lambda_m = 0 or lambda_z = 0 this is one fixed point of a continuum. The run may "
-                "approach another, where the same step can be unstable."
+                "approach another, which can be sharper."
             )
         if self.definite is None:
             notes.append("The Hessian was not shown to be definite, and may be only semidefinite.")
-        if isinstance(self.fixed_point, Box):
+        if isinstance(self.fixed_point, Box) and not self.converges:
             notes.append(
                 "The fixed point is proved to exist. That the run approaches this one was found numerically, "
                 "by following the gradient flow, and is not proved."
@@ -189,8 +210,7 @@ class GateCertificate(_Record):
 
     @property
     def fixed_point_summary(self) -> str:
-        if isinstance(self.fixed_point, Box):
-            box = self.fixed_point
+        if isinstance(box := self.fixed_point, Box):
             return f"z = {Decimal(box.z):.6g}, alone in a ball of radius {Decimal(box.radius):.1e}"
         return "q = 2^p theta, m = 0, z = 0" if self.fixed_point else "not proved"
 
@@ -206,5 +226,5 @@ class CertificateFile(_Record):
     """What `certify --out` writes."""
 
     kind: Literal["gateclock.gate-certificate"] = "gateclock.gate-certificate"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     certificates: list[GateCertificate]

@@ -1,7 +1,9 @@
 """The proved sharpness of one problem at its fixed point and at its start, and which steps they allow."""
 
+import copy
 import math
 import sys
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -15,13 +17,13 @@ from gateclock.certificates.gated.flow import resting_points
 from gateclock.certificates.gated.hessian import Data, Point, start_point
 from gateclock.certificates.gated.modes import Modes
 from gateclock.models.arrays import Array
-from gateclock.models.gated.problem import Problem
+from gateclock.models.gated.problem import Problem, State
 
 
 class Sharpness:
     """Each part is proved when it is first asked for. None is "undecided" throughout.
 
-    `guess` is (q, z) at the end of the gradient flow, for a caller who has followed it already.
+    `guess` is (q, z) near the minimum that is meant, where the paper's point is not the fixed point.
     """
 
     def __init__(self, problem: Problem, guess: Array | None = None) -> None:
@@ -32,11 +34,11 @@ class Sharpness:
 
     @cached_property
     def ball(self) -> Ball | None:
-        if self.zero_risk:
+        if self.zero_risk or self.guess is None:
             return None
         self.obstacle = evident_obstacle(self.problem)
         try:
-            return None if self.obstacle else prove_ball(self.problem, self.data, self._resting_point())
+            return None if self.obstacle else prove_ball(self.problem, self.data, self.guess)
         except Unproved as error:
             self.obstacle = str(error)
             return None
@@ -82,7 +84,7 @@ class Sharpness:
         return None if below is None else not below
 
     def eta_max(self) -> float | None:
-        """The largest double that passes both criteria."""
+        """The largest double that passes at the fixed point and at the start."""
         if self.at_fixed_point is None or self.at_start is None:
             return None
         bounds = (PAPER_LIMIT, self.at_fixed_point.low), (STABLE_LIMIT, self.at_start.low)
@@ -99,12 +101,29 @@ class Sharpness:
     def _zero_risk_point(self) -> Point:
         return Point.zero_risk(self.problem, self.data)
 
+
+class Minima:
+    """The minima that a problem's runs lead to. Each is proved once, however many step sizes reach it."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.first = Sharpness(problem)
+        self._known: list[tuple[Array, Sharpness]] = []
+
     @np.errstate(all="ignore")
-    def _resting_point(self) -> Array:
-        if self.guess is not None:
-            return self.guess
-        modes = Modes(self.problem)
-        return modes.rule_and_gate(resting_points(modes.singular, modes.cell(self.problem))).ravel()
+    def reached_from(self, state: State) -> Sharpness:
+        """The sharpness at the minimum where the gradient flow from `state` ends, as floats find it."""
+        if self.first.zero_risk:
+            return self.first
+        problem = replace(self.first.problem, start=state)
+        modes = Modes(problem)
+        guess = modes.rule_and_gate(resting_points(modes.singular, modes.cell(problem))).ravel()
+        for earlier, sharpness in self._known:
+            if np.linalg.norm(guess - earlier) <= 1e-7 * np.linalg.norm(earlier):
+                return sharpness
+        sharpness = copy.copy(self.first)  # which shares the Gram matrix, and the start's enclosure
+        sharpness.guess = guess
+        self._known.append((guess, sharpness))
+        return sharpness
 
 
 def _below(enclosure: Enclosure | None, limit: Fraction) -> bool | None:

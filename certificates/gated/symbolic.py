@@ -1,114 +1,108 @@
 """The identities that the gate and the engines rest on, proved by sympy.
 
-The left side of each is sympy's derivative of the objective; the right side is the formula in use. J is
-differentiated with the gate as an unknown function of z, so each difference is a polynomial in the data, g,
-g' and g'', and is proved by expanding it to zero. The gate's own derivatives are proved for a symbolic p.
+The left side of each is sympy's derivative of the objective, and the right side is the formula in use.
+Each is proved for matrices of symbolic size, and again entry by entry at a few small sizes, which checks the
+lifting. The gate's own derivatives are proved for a symbolic p.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import sympy as sp
-from sympy.polys.rings import sring
 
-from gateclock.certificates.gated.objective import (
-    b,
-    beta,
-    column,
-    eta,
-    gate,
-    lambda_m,
-    lambda_q,
-    lambda_z,
-    objective,
-    p,
-    z,
-)
+from gateclock.certificates.gated.derivatives import AtEverySize, AtOneSize, Derivatives, bend, g, slope
+from gateclock.certificates.gated.expansion import vanishes
+from gateclock.certificates.gated.objective import b, beta, eta, gate, lambda_m, lambda_q, lambda_z, p, z
 from gateclock.certificates.gated.records import Identity
 
 SIZES = ((1, 1), (1, 2), (3, 2))  # (n, K): the scalar task, n < K, and n > K with room outside the span
 
-g, slope, bend, gamma = sp.symbols("g g' g'' gamma", real=True)
+gamma = sp.Symbol("gamma", real=True)
+Difference = Callable[[Derivatives], list[Any]]
 
 
-class Derived:
-    """The gradient and Hessian of J at one size, in the order (q, m, z)."""
-
-    def __init__(self, n: int, k: int) -> None:
-        self.n, self.k, self.mu = n, k, b**2 / n
-        self.phi = column("phi", n * k).reshape(n, k)
-        self.y, self.theta, self.q, self.m = (
-            column("y", n),
-            column("theta", k),
-            column("q", k),
-            column("m", n),
-        )
-        self.state = sp.Matrix([*self.q, *self.m, z])
-        unknown = sp.Function("g")(z)
-        value = objective(self.phi, self.y, self.q, self.m, unknown)
-        gradient = sp.Matrix([value]).jacobian(self.state).T
-        names = {unknown.diff(z, 2): bend, unknown.diff(z): slope, unknown: g}
-        self.gradient, self.hessian = gradient.xreplace(names), gradient.jacobian(self.state).xreplace(names)
-        self.u = self.phi * self.q - b * self.m
-        self.r = (1 - g) * b * self.m + g * self.phi * self.q - self.y
-        self.decays = sp.diag(*[lambda_q] * k, *[lambda_m] * n, lambda_z)
-
-    def stepped(self) -> Any:
-        return self.state - eta * self.gradient
-
-    def at(self, expression: Any, **values: Any) -> Any:
-        """`expression` with values for the vectors named."""
-        pairs = (zip(getattr(self, name), value, strict=True) for name, value in values.items())
-        return expression.xreplace({symbol: value for pair in pairs for symbol, value in pair})
-
-    def at_zero_risk(self, expression: Any) -> Any:
-        """At the paper's point, with q free and theta = gamma q, so that nothing is divided."""
-        there = self.at(expression, m=sp.zeros(self.n, 1), y=gamma * self.phi * self.q)
-        return there.xreplace({z: 0, lambda_q: 0, g: gamma, slope: p * beta * gamma / 2})
+def update_rules(d: Derivatives) -> list[Any]:
+    u, r = _paths(d)
+    q = (1 - eta * lambda_q) * d.q - eta * g / d.n * d.phi.T * r
+    m = (1 - eta * lambda_m) * d.m - eta * (1 - g) * b / d.n * r
+    return _less(_stepped(d), [q, m, (1 - eta * lambda_z) * d.state[2] - eta * slope / d.n * u.T * r])
 
 
-def update_rules(d: Derived) -> Any:
-    q = (1 - eta * lambda_q) * d.q - eta * g * d.phi.T * d.r / d.n
-    m = (1 - eta * lambda_m) * d.m - eta * (1 - g) * b * d.r / d.n
-    return d.stepped() - sp.Matrix([q, m, [z - eta * (slope * d.u.dot(d.r) / d.n + lambda_z * z)]])
+def closure_in_span(d: Derivatives) -> list[Any]:
+    """With B m = Phi a and y = Phi theta, the rows enter only through G."""
+    a, gram, mu = d.matrix("a", d.k), d.phi.T * d.phi / d.n, b**2 / d.n
+    e = (1 - g) * a + g * d.q - d.theta
+    q = (1 - eta * lambda_q) * d.q - eta * g * gram * e
+    next_a = (1 - eta * lambda_m) * a - eta * mu * (1 - g) * e
+    next_z = (1 - eta * lambda_z) * d.state[2] - eta * slope * (d.q - a).T * gram * e
+    full = [d.at(part, m=d.phi * a / b, y=d.phi * d.theta) for part in _stepped(d)]
+    return _less(full, [q, d.phi * next_a / b, next_z])
 
 
-def closure_in_span(d: Derived) -> Any:
-    return _closure(d, d.phi, d.theta)
+def closure_out_of_span(d: Derivatives) -> list[Any]:
+    """With B m = Phi a + c y, the rows enter only through the Gram matrix of (Phi, y)."""
+    a, c, mu = d.matrix("a", d.k), sp.Symbol("c", real=True), b**2 / d.n
+    gram, cross, power = d.phi.T * d.phi / d.n, d.phi.T * d.y / d.n, d.y.T * d.y / d.n
+    e, f = (1 - g) * a + g * d.q, (1 - g) * c - 1  # the residual is Phi e + f y
+    on_rules, on_target = gram * e + f * cross, cross.T * e + f * power
+    q = (1 - eta * lambda_q) * d.q - eta * g * on_rules
+    next_a, next_c = ((1 - eta * lambda_m) * x - eta * mu * (1 - g) * miss for x, miss in ((a, e), (c, f)))
+    next_z = (1 - eta * lambda_z) * d.state[2] - eta * slope * ((d.q - a).T * on_rules - c * on_target)
+    full = [d.at(part, m=(d.phi * a + c * d.y) / b) for part in _stepped(d)]
+    return _less(full, [q, (d.phi * next_a + next_c * d.y) / b, next_z])
 
 
-def closure_out_of_span(d: Derived) -> Any:
-    return _closure(d, d.phi.row_join(d.y), sp.Matrix([0] * d.k + [1]))
+def stationarity(d: Derivatives) -> list[Any]:
+    return [at_zero_risk(d, part) for part in d.gradient]
 
 
-def _closure(d: Derived, columns: Any, target: Any) -> Any:
-    """With B m = columns a and y = columns target, a step of J is a step of the reduced recurrence."""
-    a, gram = column("a", columns.cols), columns.T * columns / d.n
-    rule = d.q.col_join(sp.zeros(columns.cols - d.k, 1))
-    e = (1 - g) * a + g * rule - target
-    q = (1 - eta * lambda_q) * d.q - eta * g * (gram * e)[: d.k, :]
-    next_a = (1 - eta * lambda_m) * a - eta * d.mu * (1 - g) * e
-    next_z = z - eta * (slope * (rule - a).dot(gram * e) + lambda_z * z)
-    full = d.at(d.stepped(), m=columns * a / b, y=columns * target)
-    return full - sp.Matrix([q, columns * next_a / b, [next_z]])
-
-
-def stationarity(d: Derived) -> Any:
-    return d.at_zero_risk(d.gradient)
-
-
-def block_form(d: Derived) -> Any:
+def block_form(d: Derivatives) -> list[Any]:
     y = gamma * d.phi * d.q
-    jacobian = sp.Matrix.hstack(gamma * d.phi, (1 - gamma) * b * sp.eye(d.n), p * beta / 2 * y)
-    return d.at_zero_risk(d.hessian - jacobian.T * jacobian / d.n - d.decays)
+    jacobian = gamma * d.phi, (1 - gamma) * b * d.identities[1], p * beta / 2 * y
+    return [at_zero_risk(d, block) for line in beyond_gauss_newton(d, jacobian) for block in line]
 
 
-def whole_hessian(d: Derived) -> Any:
-    jacobian = sp.Matrix.hstack(g * d.phi, (1 - g) * b * sp.eye(d.n), slope * d.u)
-    border = sp.Matrix([slope * d.phi.T * d.r, -slope * b * d.r, [bend * d.u.dot(d.r) / 2]])
-    residual = sp.zeros(d.k + d.n + 1, d.k + d.n).row_join(border)
-    return d.hessian - (jacobian.T * jacobian + residual + residual.T) / d.n - d.decays
+def whole_hessian(d: Derivatives) -> list[Any]:
+    u, r = _paths(d)
+    rest = beyond_gauss_newton(d, (g * d.phi, (1 - g) * b * d.identities[1], slope * u))
+    by_q, by_m, by_z = slope / d.n * d.phi.T * r, -slope * b / d.n * r, bend / d.n * u.T * r
+    borders = _less([rest[0][2], rest[1][2], *rest[2]], [by_q, by_m, by_q.T, by_m.T, by_z])
+    return [*rest[0][:2], *rest[1][:2], *borders]
+
+
+def beyond_gauss_newton(d: Derivatives, jacobian: tuple[Any, Any, Any]) -> list[list[Any]]:
+    """The blocks of the Hessian, less D'D / n and the decays, for D in three blocks."""
+    rest = [
+        _less(line, [left.T * right / d.n for right in jacobian])
+        for line, left in zip(d.hessian, jacobian, strict=True)
+    ]
+    for at, strength in enumerate((lambda_q, lambda_m, lambda_z)):
+        [rest[at][at]] = _less([rest[at][at]], [strength * d.identities[at]])
+    return rest
+
+
+def at_zero_risk(d: Derivatives, expression: Any) -> Any:
+    """At the paper's point, with q free and theta = gamma q, so that nothing is divided."""
+    there = d.at(expression, m=0 * d.m, y=gamma * d.phi * d.q)
+    return there.xreplace({z: 0, lambda_q: 0, g: gamma, slope: p * beta * gamma / 2})
+
+
+def _paths(d: Derivatives) -> tuple[Any, Any]:
+    """The rule path less the memory path, and the residual."""
+    return d.phi * d.q - b * d.m, (1 - g) * b * d.m + g * d.phi * d.q - d.y
+
+
+def _stepped(d: Derivatives) -> list[Any]:
+    return _less(d.state, [eta * part for part in d.gradient])
+
+
+def _less(lefts: list[Any], rights: list[Any]) -> list[Any]:
+    """Matrix symbols are left uncollected, since `vanishes` does that far more quickly than sympy."""
+    return [
+        left - right if isinstance(left, sp.MatrixBase) else sp.MatAdd(left, sp.MatMul(-1, right))
+        for left, right in zip(lefts, rights, strict=True)
+    ]
 
 
 def gate_derivatives() -> list[Any]:
@@ -118,7 +112,7 @@ def gate_derivatives() -> list[Any]:
     return [sp.cancel(sp.powsimp(sp.expand_power_base(difference))) for difference in differences]
 
 
-CLAIMS: dict[str, tuple[str, Callable[[Derived], Any]]] = {
+CLAIMS: dict[str, tuple[str, Difference]] = {
     "update rules": ("x - eta grad J is the paper's update of q, m and z", update_rules),
     "closure in span": (
         "if y = Phi theta and B m = Phi a, one step of J is one step of the 2K+1 recurrence in (q, a, z)",
@@ -141,18 +135,15 @@ CLAIMS: dict[str, tuple[str, Callable[[Derived], Any]]] = {
 
 
 @cache
-def derived(n: int, k: int) -> Derived:
-    return Derived(n, k)
+def derived(size: tuple[int, int] | None) -> Derivatives:
+    """The derivatives at one (n, K), or for None at every size."""
+    return AtEverySize() if size is None else AtOneSize(*size)
 
 
-def vanishes(differences: Iterable[Any]) -> bool:
-    """Whether each expands to the zero polynomial."""
-    return not any(sring(list(differences), domain=sp.QQ)[1])
-
-
-def prove(name: str, statement: str, difference: Callable[[Derived], Any]) -> Identity:
-    proved = all(vanishes(difference(derived(n, k))) for n, k in SIZES)
-    scope = f"(n, K) = {', '.join(map(str, SIZES))}; symbolic data and settings; every gate power p"
+def prove(name: str, statement: str, difference: Difference) -> Identity:
+    proved = all(vanishes(difference(derived(size))) for size in (None, *SIZES))
+    sizes = ", ".join(map(str, SIZES))
+    scope = f"every n and K, cross-checked at {sizes}; symbolic data and settings; every gate power p"
     return Identity(name=name, statement=statement, scope=scope, proved=proved)
 
 
@@ -168,10 +159,14 @@ def prove_identities() -> list[Identity]:
 
 def hessian_mathml() -> str:
     """The Hessian that sympy derives for the scalar task at the paper's point, as a <math> element."""
-    d = derived(1, 1)
+    d = derived((1, 1))
     mu, theta = sp.symbols("mu theta", positive=True)
     scalar = {d.phi[0]: 1, d.q[0]: theta / gamma, b: sp.sqrt(mu)}
-    entries = d.at_zero_risk(d.hessian).xreplace(scalar).applyfunc(_tidy)
+    entries = (
+        at_zero_risk(d, sp.Matrix([[block[0] for block in line] for line in d.hessian]))
+        .xreplace(scalar)
+        .applyfunc(_tidy)
+    )
     body = sp.mathml(entries, printer="presentation", mat_delim="")
     # Ruled sides, since a browser stretches brackets only where a mathematics font is installed.
     table = '<mtable displaystyle="true" style="border: solid; border-width: 0 1.5px; border-radius: 10px">'

@@ -20,7 +20,7 @@ def certify(
     out: common.OutOption = None,
     as_json: common.JsonOption = False,
 ) -> None:
-    """Prove whether a run's step size passes the pre-run gate. Exit 0 only if it is certified."""
+    """Prove whether a run's step size is safe along its whole path. Exit 0 only if it is certified."""
     from gateclock.gated.certifying import certify_run
     from gateclock.gated.run_files import parse_settings
 

@@ -49,7 +49,6 @@ class Certification(Judged):
         c = self.certificate
         return {
             "kind": "gateclock.gate-verdict",
-            "version": 1,
             **c.model_dump(mode="json", exclude={"inputs"}),
             "eta": c.inputs.eta,
             "reason": c.reason,
@@ -64,9 +63,10 @@ class Certification(Judged):
             "fixed point": c.fixed_point and c.fixed_point_summary,
             "lambda_max there": c.lambda_max and f"[{', '.join(c.lambda_max)}]",
             "at the start": c.start_lambda_max and f"[{', '.join(c.start_lambda_max)}]",
-            "eta": c.eta_max and f"{c.inputs.eta!r}; the largest that passes is {c.eta_max!r}",
+            "eta": c.eta_max and f"{c.inputs.eta!r}; the largest found to pass is {c.eta_max!r}",
+            "along the path": c.path_proof and c.path_proof.summary(c.inputs.eta),
+            "in the end": c.converges and "the run is proved to converge to the fixed point",
             "clock": c.clock and c.clock.summary(),
-            "along the path": c.clock and c.clock.sharpness and c.clock.sharpness_summary(),
             "certificate": self.path,
         }
         return "\n".join(
@@ -129,6 +129,6 @@ def _replaces_own_proof(path: Path, subject: Subject, prove: bool) -> bool:
 
 
 def _is_of(certificate: GateCertificate, subject: Subject) -> bool:
-    clock = certificate.clock
-    same_inputs = certificate.inputs == Inputs.of(subject.problem, heldout=clock is not None)
-    return same_inputs and (clock is None or clock.steps == subject.steps)
+    inputs = Inputs.of(subject.problem, heldout=certificate.clock is not None)
+    horizons = {proof.steps for proof in (certificate.path_proof, certificate.clock) if proof}
+    return certificate.inputs == inputs and horizons <= {subject.steps}

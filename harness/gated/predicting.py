@@ -101,7 +101,7 @@ def predict_subject(subject: Subject, *, progress: bool = False) -> Prediction:
         **vars(exact),
         label=label,
         steps=steps,
-        gate_verdict=gate_verdict(problem),
+        gate_verdict=gate_verdict(problem, steps),
         approximate=approximate_clock(problem, steps, exact),
         outline=follower.outline,
     )

@@ -149,7 +149,7 @@ def run(
     else:
         from gateclock.certificates.gated.gate import certify_problem
 
-        reason = certify_problem(subject.problem, label=subject.label).reason
+        reason = certify_problem(subject.problem, label=subject.label, steps=subject.steps).reason
         result = RunResult(engine=trainer.name, predicted=predicted, notes=(reason,))
     if picture:
         write_picture(picture, result.plot())

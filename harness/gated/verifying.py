@@ -6,17 +6,17 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from gateclock.certificates.gated.checker.claims import LOGIC, Claim, check
-from gateclock.certificates.gated.clock.records import ClockProof
-from gateclock.certificates.gated.records import Box, CertificateFile, GateCertificate, Inputs
+from gateclock.certificates.gated.checker.claims import ESTIMATED, LEADS, LOGIC, Claim, check
+from gateclock.certificates.gated.records import Box, CertificateFile, GateCertificate
 from gateclock.files import read_json, validated
-from gateclock.models.errors import InputError
-from gateclock.models.gated.endpoint import PAPER
 from gateclock.report.records import Report
 from gateclock.terminal import Judged, inert, table
 
 _REPORT = "gateclock.check-report"
-_VERSIONS = {"gateclock.gate-certificate": 1, _REPORT: Report.model_fields["version"].default}
+_VERSIONS = {
+    record.model_fields["kind"].default: record.model_fields["version"].default
+    for record in (CertificateFile, Report)
+}
 
 
 class _Listed(BaseModel):
@@ -36,7 +36,17 @@ class _Report(BaseModel):
 class Rechecked:
     label: str
     claimed_verdict: str
+    version: int
+    eta: float
+    steps: int | None  # of the path; a version 1 certificate has none
     claims: list[Claim]
+
+    @property
+    def heading(self) -> str:
+        scope = "" if self.steps is None else f" for {self.steps:,} steps"
+        scope += ", at two points only" if self.version == 1 else ""
+        label = " ".join(inert(self.label).split())
+        return f"{label} (claims: {self.claimed_verdict} at eta = {self.eta!r}{scope})"
 
 
 @dataclass(frozen=True)
@@ -71,7 +81,7 @@ class Verification(Judged):
 
     def __str__(self) -> str:
         blocks = [
-            f"{' '.join(inert(c.label).split())} (claims: {c.claimed_verdict})\n"
+            f"{c.heading}\n"
             + table(
                 ("result", "field", "claim", "checked by"),
                 (("holds" if x.holds else "FAILS", x.field, x.statement, x.method) for x in c.claims),
@@ -97,21 +107,35 @@ class Verification(Judged):
 
 
 def verify(path: Path | str) -> Verification:
-    """Recheck every certificate in a file written by `certify`, `check` or `pytest -m equivalence`."""
+    """Recheck every certificate in a file written by `certify`, `check` or `pytest -m equivalence`.
+
+    Args:
+        path: The file. Nothing else is read, and none of the prover's arithmetic is used.
+
+    Returns:
+        Each claim with its check, what was not rechecked, and a verdict on the claims.
+    """
     path = Path(path)
     document = read_json(path, _VERSIONS)
     report = validated(_Report, document, path) if document["kind"] == _REPORT else None
     certificates = (report or validated(CertificateFile, document, path)).certificates
+    rechecked = [_recheck(certificate) for certificate in certificates]
     left_out = {
         "the report's verdict, property results and identities; `gateclock check` reruns those": report,
-        "that the run approaches the fixed point in a box, which no certificate claims": any(
-            isinstance(certificate.fixed_point, Box) for certificate in certificates
+        "the path between the start and the fixed point, of which version 1 claims nothing": any(
+            certificate.version == 1 for certificate in certificates
         ),
-        "the free text on why something is undecided, and the radius of a proof of the clock": any(
-            certificate.obstacle or certificate.clock for certificate in certificates
+        "which minimum a run leads to, beyond the estimate that is marked above": any(
+            claim.method == ESTIMATED for one in rechecked for claim in one.claims
         ),
+        "which minimum a run leads to, where not even an estimate could be made": any(
+            map(_has_unchecked_ball, certificates, rechecked)
+        ),
+        "whether a step longer than eta_max would be certified too": any(
+            certificate.version > 1 and certificate.eta_max for certificate in certificates
+        ),
+        "the labels, and the remarks on how a proof went or why something is undecided": certificates,
     }
-    rechecked = [_recheck(certificate) for certificate in certificates]
     if report:
         _compare_listing(report.gates, rechecked)
     not_rechecked = [text for text, applies in left_out.items() if applies]
@@ -121,9 +145,17 @@ def verify(path: Path | str) -> Verification:
 def _recheck(certificate: GateCertificate) -> Rechecked:
     intact = certificate.inputs.sha256() == certificate.inputs_sha256
     claims = [*check(certificate), Claim("inputs_sha256", "is the hash of the inputs", "SHA-256", intact)]
-    if certificate.clock is not None:
-        claims.append(_rerun(certificate.inputs, certificate.clock))
-    return Rechecked(certificate.label, certificate.verdict, claims)
+    c = certificate
+    steps = c.path_proof.steps if c.path_proof else None
+    return Rechecked(c.label, c.verdict, c.version, c.inputs.eta, steps, claims)
+
+
+def _has_unchecked_ball(c: GateCertificate, rechecked: Rechecked) -> bool:
+    judged_at = {"fixed_point": not c.converges and c.fixed_point}
+    if c.version > 1 and c.eta_max:
+        judged_at["eta_max"] = c.eta_max_fixed_point or c.fixed_point
+    checked = {claim.field for claim in rechecked.claims if claim.statement == LEADS}
+    return any(isinstance(ball, Box) and field not in checked for field, ball in judged_at.items())
 
 
 def _compare_listing(gates: list[_Listed], rechecked: list[Rechecked]) -> None:
@@ -133,19 +165,3 @@ def _compare_listing(gates: list[_Listed], rechecked: list[Rechecked]) -> None:
             label=one.label, verdict=one.claimed_verdict
         )
         one.claims.append(Claim("gates", "lists each certificate's verdict, and no other", LOGIC, same))
-
-
-def _rerun(inputs: Inputs, clock: ClockProof) -> Claim:
-    from gateclock.certificates.gated.clock.proving import recheck_clock
-
-    try:
-        wrong = recheck_clock(inputs.problem(), clock)
-    except InputError as error:
-        wrong = [f"its inputs ({error})"]
-    # The stored reason is free text, which the rerun does not confirm.
-    statement = clock.model_copy(update={"reason": ""}).summary().removesuffix(": ")
-    if clock.thresholds != PAPER:
-        statement += f"; under {clock.thresholds}, which are not the paper's"
-    if wrong:
-        statement += f"; not confirmed: {', '.join(wrong)}"
-    return Claim("clock", statement, "the prover, run again", not wrong)

@@ -23,6 +23,7 @@ RUNS = {
     QUICK: Run(task="dense", beta=2.0, eta=0.6, lambda_m=0.02, lambda_z=0.002, z0=-10.0, steps=4200),
     REFUSED: NAMED["dev"],
 }
+_verdicts: dict[str, str] = {}  # which a proof of the clock does not change, so no path is proved twice
 
 
 @cache
@@ -33,11 +34,17 @@ def problem_of(label: str) -> Problem:
 
 @cache
 def certificate_of(label: str, prove: bool) -> GateCertificate:
-    return certify_problem(problem_of(label), label=label, steps=RUNS[label].steps, prove=prove)
+    """Only the refused run is worth the search for a step that passes."""
+    steps = RUNS[label].steps
+    certificate = certify_problem(
+        problem_of(label), label=label, steps=steps, prove=prove, recommend=label == REFUSED
+    )
+    _verdicts[label] = certificate.verdict
+    return certificate
 
 
 def is_certified(label: str) -> bool:
-    return certificate_of(label, False).verdict == "certified"
+    return (_verdicts.get(label) or certificate_of(label, False).verdict) == "certified"
 
 
 @cache

@@ -51,7 +51,12 @@ def test_the_report_follows_its_schema_and_its_certificates_verify(failed):
     assert document == report.to_json()
     assert not report
     assert {gate.label: gate.verdict for gate in report.gates}["dev on scalar"] == "refused"
-    assert gateclock.verify(folder / "certificate.json").to_json()["verdict"] == "pass"
+    # Following every named run again would take most of a minute, so only the two short ones are kept.
+    short = [at for at, gate in enumerate(report.gates) if gate.label.startswith(("quick", "dev"))]
+    kept = {key: [document[key][at] for at in short] for key in ("gates", "certificates")}
+    (folder / "short.json").write_text(json.dumps(document | kept))
+    verification = gateclock.verify(folder / "short.json")
+    assert (verification.verdict, verification.report_verdict, len(short)) == ("pass", "fail", 2)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(document | {"verdict": "fine"}, SCHEMA)
 

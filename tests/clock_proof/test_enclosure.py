@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 
 from clock_proof.exact_run import Exact, inner, matrix, polar, precise
 from gateclock.certificates.gated.clock import risks, stepping
-from gateclock.certificates.gated.clock.following import follow
+from gateclock.certificates.gated.clock.following import BLUR_LIMIT, follow, legs
 from gateclock.certificates.gated.clock.modes import diagonalise
-from gateclock.certificates.gated.clock.proving import BLUR_LIMIT
 from gateclock.models.gated import tasks
 from gateclock.models.gated.endpoint import scales_of
 from gateclock.models.gated.problem import Problem, State
@@ -67,7 +66,7 @@ def assert_enclosed(problem, steps, *, modes=None, start=None, every=20, blur_li
     q, m, z, radius = modes.q.copy(), modes.m.copy(), modes.z, modes.radius
     scratch = np.empty((every, len(q))), np.empty((stepping.LEDGER_ROWS, every))
     run, t = exact.run(steps, start), 0
-    for block in follow(modes, heldout, steps, blur_limit):
+    for block in follow(legs(modes, steps, blur_limit), heldout):
         for *bounds, low, high in zip(*np.vstack(block[1:4]).tolist(), strict=True):
             point = next(run)
             assert bounds[0] <= point.train <= bounds[1], t

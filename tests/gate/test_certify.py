@@ -25,6 +25,7 @@ SHORT = "--set", "steps=100"
     ],
 )
 def test_only_certified_exits_zero_and_each_file_verifies(cli, arguments, verdict):
+    arguments = [*arguments, *SHORT]
     ended = cli("certify", *arguments, "--json", "--out", "proofs")
     assert (ended.code, ended.json["verdict"]) == (int(verdict != "certified"), verdict)
     assert {"lambda_max", "eta_max", "kind", "version"} <= ended.json.keys()
@@ -59,6 +60,7 @@ def test_nothing_is_written_unasked_and_a_runs_new_certificate_replaces_its_old_
         (FORMATS / "check-report-1.json").read_bytes(),
         (FORMATS / "gate-certificate-1.json").read_bytes(),
         {"beta": 12},
+        {"steps": 101},
         {"prove": True},
     ],
     ids=lambda earlier: str(earlier)[:40],
@@ -129,7 +131,7 @@ def test_bad_input_is_one_line(cli, tmp_path):
 
 @pytest.mark.parametrize("keys", [{}, {"eta": 0.1}, {"task": "sign", "lambda_m": 0}, {"gate": "frozen"}])
 def test_the_page_shows_each_verdict_and_keeps_the_label_as_text(keys):
-    certificate = gateclock.certify("p1", **keys).certificate.model_copy(update={"label": "<b>x"})
+    certificate = gateclock.certify("p1", steps=100, **keys).certificate.model_copy(update={"label": "<b>x"})
     pages = Environment(
         loader=PackageLoader("gateclock.pages", "."), autoescape=True, undefined=StrictUndefined
     )

@@ -13,17 +13,18 @@ from gateclock.certificates.gated.flow import resting_points
 from gateclock.certificates.gated.gate import certify_problem
 from gateclock.certificates.gated.margins import fixed_point_radius
 from gateclock.certificates.gated.modes import Modes
-from gateclock.certificates.gated.quick import gate_verdict, gate_verdicts
+from gateclock.certificates.gated.quick import gate_verdict, two_point_verdicts
+from gateclock.certificates.gated.sharpness import Minima
 from gateclock.engines.gated.modal import modal
 from gateclock.models.gated import tasks
 from gateclock.models.gated.runs import Run
 
 
-def certified(problem):
-    """Its certificate, which the checker and the quick gate must both agree with."""
-    certificate = certify_problem(problem, label="case")
+def certified(problem, steps=20):
+    """Its certificate, which the checker and the quick gate must agree with. test_path.py has long runs."""
+    certificate = certify_problem(problem, label="case", steps=steps)
     assert [claim for claim in check(certificate) if not claim.holds] == []
-    assert gate_verdict(problem) == certificate.verdict
+    assert gate_verdict(problem, steps) == certificate.verdict
     return certificate
 
 
@@ -42,7 +43,7 @@ def test_the_profiles_are_certified(profile, sharpness, task):
     certificate = of(profile, task=task)
     assert (certificate.verdict, certificate.definite) == ("certified", True)
     assert certificate.eta_lambda_max == pytest.approx(sharpness, abs=1e-3)
-    assert "local" in certificate.notes[0]
+    assert "past the run's last step" in certificate.notes[0]
 
 
 def test_a_refusal_says_whether_the_step_is_even_stable():
@@ -67,11 +68,16 @@ def test_a_sharp_start_is_refused_although_the_papers_criterion_holds():
     )
 
 
-@pytest.mark.parametrize("keys", [{}, {"mu": 200}, {"task": "dense"}, {"lambda_q": 1e-4}, {"task": "sign"}])
-def test_eta_max_is_the_last_double_that_passes(keys):
+@pytest.mark.parametrize("keys", [{}, {"task": "dense"}, {"lambda_q": 1e-4}, {"task": "sign"}])
+def test_where_the_fixed_point_binds_eta_max_is_the_last_double_that_passes(keys):
     largest = of(**keys).eta_max
     assert of(**keys, eta=largest).verdict == "certified"
     assert of(**keys, eta=math.nextafter(largest, 1)).verdict == "refused"
+
+
+def test_where_the_start_binds_eta_max_leaves_room_for_the_paths_proof():
+    largest = of(mu=200).eta_max
+    assert [of(mu=200, eta=share * largest).verdict for share in (1, 1.02)] == ["certified", "refused"]
 
 
 def test_an_exact_tie_passes_and_anything_above_it_does_not():
@@ -224,30 +230,31 @@ def test_many_cells_get_the_verdicts_of_each_alone_without_high_precision(task, 
     ]
     runs, expected = [Run(gate="frozen")], ["not-applicable"]
     for keys in varied:
-        largest = certify_problem(Run(**keys).problem(task), label="").eta_max
+        problem = Run(**keys).problem(task)
+        largest = Minima(problem).reached_from(problem.start).eta_max()
         runs += [Run(**keys, eta=0.98 * largest), Run(**keys, eta=1.02 * largest)]
         expected += ["certified", "refused"]
     monkeypatch.setattr(quick, "_ENTRIES", 20)
     monkeypatch.delattr(quick, "_exactly")
-    assert gate_verdicts(task, runs) == expected
+    assert two_point_verdicts(task, runs) == expected
 
 
 @pytest.mark.parametrize("lambda_q", [0, 1e-3])
 def test_cells_at_every_distance_from_the_boundary_fall_on_the_right_side(lambda_q):
     task, run = tasks.dense(9, 3, 1), Run(lambda_q=lambda_q, target_scale=1.1)
-    largest = certify_problem(run.problem(task), label="").eta_max
+    largest = certify_problem(run.problem(task), label="", steps=0).eta_max
     runs = [
         replace(run, eta=largest * (1 + side * 10.0**-digits))
         for digits in range(1, 16, 2)
         for side in (-1, 1)
     ]
-    assert gate_verdicts(task, runs) == ["certified", "refused"] * 8
+    assert two_point_verdicts(task, runs) == ["certified", "refused"] * 8
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_the_quick_gates_ball_holds_the_fixed_point_from_any_centre(seed):
     problem = random_problem(seed, in_span=seed % 2, lambda_q=0.02)
-    box, modes = certify_problem(problem, label="").fixed_point, Modes(problem)
+    box, modes = certify_problem(problem, label="", steps=0).fixed_point, Modes(problem)
     ends = resting_points(modes.singular, modes.cell(problem)).only([0] * 300)
     random, lengths = np.random.default_rng(seed), np.geomspace(1e-14, 1, 300)
     q, m, z = (x + lengths * random.standard_normal(x.shape) for x in (ends.q, ends.m, ends.z))
@@ -264,6 +271,6 @@ def test_the_quick_gate_is_light_to_import(python):
     ended = python(
         "-c",
         "import sys, gateclock; from gateclock.certificates.gated.quick import gate_verdict\n"
-        "print(gate_verdict(gateclock.problem('p1')), {'sympy', 'mpmath', 'torch'} & set(sys.modules))",
+        "print(gate_verdict(gateclock.problem('p1'), 10), {'sympy', 'mpmath', 'torch'} & set(sys.modules))",
     )
     assert ended.out == "certified set()\n"

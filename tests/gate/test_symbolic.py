@@ -1,4 +1,5 @@
 from fractions import Fraction
+from functools import cache
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,34 +18,61 @@ def test_every_identity_is_proved_and_states_its_scope():
         identity.name for identity in identities
     }
     assert all(identity.proved and "every gate power" in identity.scope for identity in identities)
+    assert all("every n and K" in identity.scope for identity in identities[1:])
 
 
 def the_papers_scalar_vector(d):
     """It leaves out sqrt(mu)."""
-    y = symbolic.gamma * d.phi * d.q
-    jacobian = sp.Matrix.hstack(
-        symbolic.gamma * d.phi, (1 - symbolic.gamma) * sp.eye(d.n), objective.p * objective.beta / 2 * y
-    )
-    return d.at_zero_risk(d.hessian - jacobian.T * jacobian / d.n - d.decays)
+    gamma, y = symbolic.gamma, symbolic.gamma * d.phi * d.q
+    jacobian = gamma * d.phi, (1 - gamma) * d.identities[1], objective.p * objective.beta / 2 * y
+    rest = symbolic.beyond_gauss_newton(d, jacobian)
+    return [symbolic.at_zero_risk(d, block) for line in rest for block in line]
 
 
 def true_of_one_rule_only(d):
-    return symbolic.update_rules(d) + sp.ones(d.n + d.k + 1, 1) * (d.k - 1) / 10**30
+    return [symbolic.update_rules(d)[0] + (d.k - 1) * d.q / 10**30]
 
 
-@pytest.mark.parametrize("difference", [the_papers_scalar_vector, true_of_one_rule_only])
-def test_a_wrong_identity_is_found_unproved(difference):
+def true_of_the_small_sizes_only(d):
+    return [symbolic.update_rules(d)[0] + (d.k - 1) * (d.k - 2) * d.q / 10**30]
+
+
+def true_of_numbers_only(d):
+    a = d.matrix("a", d.k)
+    return [a * d.q.T - d.q * a.T]
+
+
+@pytest.mark.parametrize(
+    "difference",
+    [the_papers_scalar_vector, true_of_one_rule_only, true_of_the_small_sizes_only, true_of_numbers_only],
+)
+def test_a_wrong_identity_is_found_unproved_by_the_lifting_alone(difference):
     assert not symbolic.prove("wrong", "", difference).proved
+    assert not symbolic.vanishes(difference(symbolic.derived(None)))
 
 
-def test_each_identity_fails_for_an_objective_with_one_wrong_term(monkeypatch):
-    def tilted(phi, y, q, m, g):
-        return objective.objective(phi, y, q, m, g) + q[0] ** 2 / 1000
+def test_the_small_sizes_catch_a_lifting_that_agrees_with_a_wrong_formula(monkeypatch):
+    honest = objective.objective
+    monkeypatch.setattr(objective, "objective", lambda phi, y, q, m, g: honest(phi, y, q, m, g) + q[0] ** 2)
+    monkeypatch.setattr(symbolic, "derived", cache(symbolic.derived.__wrapped__))
+    assert symbolic.vanishes(symbolic.update_rules(symbolic.derived(None)))
+    assert not symbolic.prove("", "", symbolic.update_rules).proved
 
-    monkeypatch.setattr(symbolic, "objective", tilted)
-    monkeypatch.setattr(symbolic, "derived", symbolic.Derived)
+
+def test_each_identity_fails_at_every_size_for_a_loss_with_one_wrong_term(monkeypatch):
+    honest = objective.row_loss
+    monkeypatch.setattr(objective, "row_loss", lambda rule, *rest: honest(rule, *rest) + rule**2 / 1000)
+    monkeypatch.setattr(symbolic, "derived", cache(symbolic.derived.__wrapped__))
+    monkeypatch.setattr(symbolic, "SIZES", ())
     monkeypatch.setattr(symbolic, "gate", lambda: objective.gate().subs(objective.beta, 2 * objective.beta))
     assert not any(identity.proved for identity in symbolic.prove_identities())
+
+
+def test_a_loss_that_the_lifting_does_not_cover_is_refused(monkeypatch):
+    honest = objective.row_loss
+    monkeypatch.setattr(objective, "row_loss", lambda rule, *rest: honest(rule, *rest) + rule**3)
+    with pytest.raises(ValueError, match="cannot be lifted"):
+        symbolic.derived.__wrapped__(None)
 
 
 def torch_hessian(problem):
@@ -62,21 +90,19 @@ def torch_hessian(problem):
     return torch.autograd.functional.hessian(value, start).numpy()
 
 
-def test_the_derived_hessian_is_torchs():
-    problems = (random_problem(seed, in_span=False, lambda_q=0.3) for seed in range(150))
-    matching = [problem for problem in problems if (problem.n, problem.k) in symbolic.SIZES][:8]
-    assert {(problem.n, problem.k) for problem in matching} == set(symbolic.SIZES)
-    for problem in matching:
-        d, start = symbolic.derived(problem.n, problem.k), problem.start
-        names = "p", "beta", "lambda_q", "lambda_m", "lambda_z"
-        values = {getattr(objective, name): getattr(problem, name) for name in names}
-        values |= {objective.z: start.z, objective.b: (problem.mu * problem.n) ** 0.5}
-        for order, symbol in enumerate((symbolic.g, symbolic.slope, symbolic.bend)):
-            values[symbol] = objective.gate().diff(objective.z, order).subs(values)
-        there = d.at(d.hessian, phi=problem.phi_train.ravel(), y=problem.y_train, q=start.q, m=start.m)
-        assert np.array(there.xreplace(values), float) == pytest.approx(
-            torch_hessian(problem), rel=1e-11, abs=1e-13
-        )
+@pytest.mark.parametrize("seed", range(4))
+def test_the_lifted_hessian_is_torchs_at_any_size(seed):
+    problem, d = random_problem(seed, in_span=False, lambda_q=0.3), symbolic.derived(None)
+    start, names = problem.start, ("p", "beta", "lambda_q", "lambda_m", "lambda_z")
+    values = {getattr(objective, name): getattr(problem, name) for name in names}
+    values |= {objective.z: start.z, objective.b: (problem.mu * problem.n) ** 0.5}
+    for order, symbol in enumerate((symbolic.g, symbolic.slope, symbolic.bend)):
+        values[symbol] = objective.gate().diff(objective.z, order).subs(values)
+    arrays = {d.phi: problem.phi_train, d.y: problem.y_train, d.q: start.q, d.m: start.m}
+    values |= {symbol: sp.ImmutableMatrix(array) for symbol, array in arrays.items()}
+    values |= {d.n: sp.Integer(problem.n), d.k: sp.Integer(problem.k)}
+    blocks = [[np.array(b.xreplace(values).doit().as_explicit(), float) for b in line] for line in d.hessian]
+    assert np.block(blocks) == pytest.approx(torch_hessian(problem), rel=1e-11, abs=1e-13)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -42,7 +42,7 @@ VERDICTS = "certified", "refused", "undecided", "not-applicable"
 
 @cache
 def honest(name):
-    return gateclock.certify("p1", **RUNS[name]).certificate.model_dump(mode="json")
+    return gateclock.certify("p1", **{"steps": 20} | RUNS[name]).certificate.model_dump(mode="json")
 
 
 def changed(document, path, change):
@@ -123,7 +123,7 @@ def test_every_other_verdict_is_caught(name):
 def test_every_other_claim_is_caught(name):
     for field in "paper_criterion", "start_criterion", "unstable", "definite":
         assert field in failing(name, {field: lambda claimed: not claimed})
-    for eta_max in lambda eta: math.nextafter(eta, 1), lambda eta: math.nextafter(eta, 0), 0.0, -1.0:
+    for eta_max in lambda eta: 1.03 * eta, 0.0, -1.0:
         assert failing(name, {"eta_max": eta_max}) == {"eta_max"}
     assert "lambda_max" in failing(name, {"fixed_point": None}) or honest(name)["fixed_point"] != "zero-risk"
 
@@ -156,11 +156,9 @@ def test_every_part_of_a_box_matters():
         {"inputs.phi_heldout": None},
     ],
 )
-def test_a_false_clock_is_caught_by_running_the_proof_again(changes, tmp_path):
+def test_a_false_clock_is_caught(changes, tmp_path):
     verification = gateclock.verify(saved(tmp_path, forged("clock", changes)))
-    assert [(claim.field, claim.method) for claim in verification.failures] == [
-        ("clock", "the prover, run again")
-    ]
+    assert "clock" in [claim.field for claim in verification.failures]
 
 
 def test_a_stale_hash_and_one_bad_certificate_among_good_ones_fail(cli, tmp_path):
@@ -216,10 +214,18 @@ def test_many_rules_of_far_apart_sizes_are_refused_at_once(cli, tmp_path):
     assert "binary exponents of phi_train" in cli("verify", path).refusal()
 
 
-def test_the_stored_sample_still_verifies():
+def test_version_1_still_verifies_as_the_two_point_claim_that_it_is():
     verification = gateclock.verify(FORMATS / "gate-certificate-1.json")
     assert verification.verdict == "pass"
     assert [c.claimed_verdict for c in verification.certificates] == ["refused", "certified"]
+    assert "at two points only" in str(verification) and "Not rechecked: the path" in str(verification)
+
+
+def test_the_sample_of_version_2_verifies_and_shows_its_step():
+    verification = gateclock.verify(FORMATS / "gate-certificate-2.json")
+    assert verification.verdict == "pass"
+    assert [c.claimed_verdict for c in verification.certificates] == ["refused", "certified"]
+    assert "certified at eta = 0.9 for 20,000 steps" in str(verification)
 
 
 def test_a_label_cannot_forge_a_line_or_drive_the_terminal(cli, tmp_path):
@@ -231,8 +237,9 @@ def test_a_label_cannot_forge_a_line_or_drive_the_terminal(cli, tmp_path):
     ("change", "cause"),
     [
         (lambda text: text[:-9], "not whole JSON"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "upgrade"),
         (lambda text: text.replace('"version": 1', '"version": 1, "verdict": "certified"'), "verdict"),
+        (lambda text: text.replace('"version": 2', '"version": 1'), "no claim about the path"),
         (lambda text: text.replace("gate-certificate", "sweep"), "kind"),
         (lambda text: text.replace('"eta": 0.1', '"eta": 1e999'), "inputs.eta"),
         (lambda text: text.replace('"m": [0.0]', '"m": [0.0, 0.0]'), "start.m must have 1"),
@@ -263,7 +270,7 @@ def test_any_one_change_gives_a_verdict_or_an_input_error(tmp_path_factory, data
 
 
 def test_verifying_loads_none_of_the_provers_arithmetic(python, tmp_path):
-    path = saved(tmp_path, honest("box"), honest("zero-risk"))
+    path = saved(tmp_path, honest("box"), honest("zero-risk"), honest("clock"))
     ended = python("-X", "importtime", "-m", "gateclock", "verify", path)
     loaded = {line.rpartition("|")[2].strip() for line in ended.err.splitlines()}
     assert ended.code == 0

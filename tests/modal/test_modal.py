@@ -100,7 +100,8 @@ def test_a_cell_among_others_has_the_bits_that_it_has_alone(task, p):
     problems = [run.problem(task) for run in runs]
     levels = PAPER.levels(*scales_of(problems[0]))
     found = [
-        read_tally(t, levels, 22_222, PAPER) for t in tally_cells(decompose(problems[0])[0], runs, levels)
+        read_tally(t, levels, 22_222, PAPER)
+        for t in tally_cells(decompose(problems[0])[0], runs, levels).tallies
     ]
     assert found == [endpoint_of(problem, modal(problem, 22_222)) for problem in problems]
     assert len({clock.category for clock in found}) >= 3

@@ -43,6 +43,10 @@ def test_each_cell_is_what_predict_says(vary, keys):
         cell = {key: row.pop(key) for key in vary}
         said = gateclock.predict("dev", **keys, **cell).to_json()
         said |= {f"margin_{criterion['name']}": criterion["margin"] for criterion in said["criteria"]}
+        # Only `predict` proves a path, so a sweep has other words for what the path decides.
+        estimated = {"seems-stable": "certified", "seems-unstable": "refused"}
+        assert row["gate_verdict"] != "certified"
+        row["gate_verdict"] = estimated.get(row["gate_verdict"], row["gate_verdict"])
         assert row == {key: said[key] for key in row}, cell
 
 

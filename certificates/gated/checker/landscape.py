@@ -173,7 +173,9 @@ def _gate(x: Fraction, p: int, bits: int) -> tuple[Fraction, Fraction, Fraction]
     if x == 0:
         return Fraction(1, 2), Fraction(1, 2**p), Fraction(0)
     one = 2**bits
-    low, high = _exp(min(abs(x), Fraction(bits)), bits)  # past `bits`, the sigmoid moves by less than 1 / one
+    low, high = exp_bounds(
+        min(abs(x), Fraction(bits)), bits
+    )  # past `bits`, the sigmoid moves by less than 1 / one
     shut = one * one // (one + high)
     s, g = one - shut if x > 0 else shut, one
     for _ in range(p):
@@ -182,7 +184,7 @@ def _gate(x: Fraction, p: int, bits: int) -> tuple[Fraction, Fraction, Fraction]
     return Fraction(s, one), Fraction(g, one), Fraction((p + 3) * s_error + p, one)
 
 
-def _exp(t: Fraction, bits: int) -> tuple[int, int]:
+def exp_bounds(t: Fraction, bits: int) -> tuple[int, int]:
     """Bounds of 2**bits exp(t), for t >= 0: the series at t / 2**halvings <= 1/2, squared that often."""
     halvings = ceil(t).bit_length() + 1
     small = floor(t * 2**bits) >> halvings

@@ -1,11 +1,14 @@
-"""What a proof of the clock claims, as it is stored. Light to import."""
+"""What the proofs of a path and of a clock claim, as they are stored. Light to import."""
 
+from fractions import Fraction
 from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from gateclock.models import limits
-from gateclock.models.gated.endpoint import PAPER, Category, Thresholds
+from gateclock.models.gated.endpoint import PAPER as PAPER
+from gateclock.models.gated.endpoint import Category
+from gateclock.models.gated.endpoint import Thresholds as Thresholds
 
 Time = Literal["t_mem", "t10", "t50", "t90"]
 TIMES: tuple[Time, ...] = get_args(Time)
@@ -14,6 +17,34 @@ EVENTS: tuple[Event, ...] = (*TIMES, "first_unstable")
 Steps = tuple[int, int]
 
 _LABELS = {"t_mem": "t_mem", "t10": "T10", "t50": "T50", "t90": "T90"}
+
+
+class PathProof(BaseModel):
+    """Claims about the sharpness of the exact run, at steps 0 to `steps`. None claims nothing."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    steps: int = Field(ge=0, le=limits.MAX_STEPS)
+    sharpness: tuple[FiniteFloat, FiniteFloat] | None = None  # holds the largest of all those steps
+    first_unstable: Steps | None = None  # holds the first step at which eta times the sharpness reaches 2
+    gave_out_at: int | None = Field(default=None, ge=0)  # why nothing is claimed; no claim itself
+
+    def criterion(self, eta: float) -> bool | None:
+        """Whether these claims put `eta` times the sharpness below 2 at every step; None if neither."""
+        if self.first_unstable is not None:
+            return False
+        return True if self.sharpness and Fraction(eta) * Fraction(self.sharpness[1]) < 2 else None
+
+    def summary(self, eta: float) -> str:
+        """What `eta` times the sharpness does along the path, in a few words."""
+        if self.first_unstable is not None:
+            return f"eta lambda_max passes 2 at step {_describe(self.first_unstable)}"
+        if self.sharpness is not None:
+            peak = eta * self.sharpness[1]
+            return f"eta lambda_max peaks at {peak:.{4 if peak < 1.999 else 7}g} in {self.steps:,} steps"
+        if self.gave_out_at is not None:
+            return f"the path is undecided, since its error bound gave out at step {self.gave_out_at:,}"
+        return "the path is undecided, since eta lambda_max comes too near 2"
 
 
 class ClockProof(BaseModel):
@@ -53,7 +84,7 @@ class ClockProof(BaseModel):
         found: Steps | None = getattr(self, event)
         if found is None:
             return "never" if event in self.absent else "undecided"
-        return f"{found[0]:,}" if found[0] == found[1] else f"{found[0]:,} to {found[1]:,}"
+        return _describe(found)
 
     def summary(self) -> str:
         """The times and the category, in one line."""
@@ -102,6 +133,10 @@ class ClockProof(BaseModel):
 
     def _settles(self, time: Time) -> bool:
         return getattr(self, time) is not None or time in self.absent
+
+
+def _describe(steps: Steps) -> str:
+    return f"{steps[0]:,}" if steps[0] == steps[1] else f"{steps[0]:,} to {steps[1]:,}"
 
 
 def _within(proved: tuple[float, float] | None, claimed: tuple[float, float] | None) -> bool:

@@ -105,6 +105,7 @@ class Outcome(Record):
 class Prediction(Record):
     gate_verdict: str
     gate_reason: str
+    gate_covers_path: bool = False  # in version 1 the verdict is of the start and the fixed point alone
     lambda_max: tuple[str, str] | None
     proof: ClockProof | None
     outcome: Outcome
@@ -112,7 +113,7 @@ class Prediction(Record):
 
 class Predictions(Record):
     kind: Literal["registry-predictions"] = "registry-predictions"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     cells: dict[str, Prediction]
 
 

@@ -97,7 +97,7 @@ def _require_unused(folder: Path) -> None:
 
 def _holds_predictions(path: Path) -> bool:
     try:
-        return bool(read_json(path, {"registry-predictions": 1}))
+        return bool(read_json(path, {"registry-predictions": 2}))
     except InputError:
         return False
 
@@ -141,10 +141,13 @@ def _predict(thresholds: Thresholds, prove: bool, order: tuple[Problem, int]) ->
     from gateclock.engines.gated.modal import modal
 
     problem, steps = order
-    certificate = certify_problem(problem, label="the cell")
+    certificate = certify_problem(problem, label="the cell", steps=steps, recommend=False)
+    if certificate.verdict != "certified":  # then its reason should name a step that passes
+        certificate = certify_problem(problem, label="the cell", steps=steps)
     return Prediction(
         gate_verdict=certificate.verdict,
         gate_reason=certificate.reason,
+        gate_covers_path=True,
         lambda_max=certificate.lambda_max,
         proof=prove_clock(problem, steps, thresholds) if prove else None,
         outcome=outcome_of(problem, modal(problem, steps), thresholds),

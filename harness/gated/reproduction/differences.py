@@ -53,7 +53,7 @@ def _slow_sign(exact: Prediction) -> Difference:
 
 def _scalar_hessian() -> Difference:
     case = problem("p1", mu=200)
-    low, high = map(float, certify_problem(case, label="p1").lambda_max or ("nan", "nan"))
+    low, high = map(float, certify_problem(case, label="p1", steps=0).lambda_max or ("nan", "nan"))
     gamma, decay = 2.0**-case.p, np.diag([case.lambda_q, case.lambda_m, case.lambda_z])
     vectors = ([gamma, (1 - gamma) * factor, case.p * case.beta / 2] for factor in (1, np.sqrt(case.mu)))
     printed, mended = (float(np.linalg.eigvalsh(np.outer(v, v) + decay)[-1]) for v in vectors)
@@ -69,7 +69,7 @@ def _scalar_hessian() -> Difference:
 
 def _development_point_refused() -> Difference:
     case = problem("dev")
-    gate = certify_problem(case, label="dev", steps=_PAST_THE_EDGE, prove=True)
+    gate = certify_problem(case, label="dev", steps=_PAST_THE_EDGE, prove=True, recommend=False)
     assert gate.clock is not None  # asked for
     first, _ = gate.clock.first_unstable or (0, 0)
     gap = np.abs(modal(case, _PAST_THE_EDGE).heldout_risk - reduced(case, _PAST_THE_EDGE).heldout_risk)
@@ -126,13 +126,13 @@ def _flat_tolerance() -> Difference:
 
 def _local_gate() -> Difference:
     case = problem("p1", mu=200, eta=0.013)
-    gate, risks = certify_problem(case, label="p1"), modal(case, 1000).train_risk
+    gate, risks = certify_problem(case, label="p1", steps=1000), modal(case, 1000).train_risk
     return Difference(
         7,
         "The gate is local",
         "Section 5 tests the step at the fixed point alone.",
         f"p1 with mu = 200 and eta = 0.013 passes there, at {gate.eta_lambda_max:.3f}, yet its train risk "
-        f"reaches {risks.max():.1e}. Our gate also requires eta lambda_max < 2 at the start, where it is "
-        f"{gate.start_eta_lambda_max:.2f}, so this run is {gate.verdict}.",
+        f"reaches {risks.max():.1e}. Our gate also requires eta lambda_max < 2 at every step. "
+        f"At the start it is {gate.start_eta_lambda_max:.2f}, so this run is {gate.verdict}.",
         gate.paper_criterion is True and gate.verdict == "refused" and bool(risks.max() > risks[0]),
     )

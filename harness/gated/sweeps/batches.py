@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gateclock.certificates.gated.quick import gate_verdicts
 from gateclock.engines.gated.modal_basis import decompose
 from gateclock.engines.gated.modal_cells import WIDEST, step_nanoseconds, tally_cells
 from gateclock.gated.run_files import load_task
 from gateclock.gated.sweeps.grid import Grid, Indices
+from gateclock.gated.sweeps.verdicts import cell_verdicts
 from gateclock.models.gated.endpoint import CRITERIA, PAPER, read_tally, scales_of
 from gateclock.models.gated.runs import Run
 from gateclock.models.gated.tasks import Task
@@ -68,8 +68,9 @@ def compute(batch: Batch) -> pl.DataFrame:
     """A row for each cell, with the columns of PART."""
     problem = batch.runs[0].problem(batch.task)
     levels = PAPER.levels(*scales_of(problem))
-    tallies = tally_cells(decompose(problem)[0], batch.runs, levels)
-    verdicts = gate_verdicts(batch.task, batch.runs)
+    basis, to_examples = decompose(problem)
+    tallied = tally_cells(basis, batch.runs, levels)
+    tallies, verdicts = tallied.tallies, cell_verdicts(batch.task, batch.runs, basis, to_examples, tallied)
     rows = []
     for cell, run, tally, verdict in zip(batch.cells.tolist(), batch.runs, tallies, verdicts, strict=True):
         clock = read_tally(tally, levels, run.steps, PAPER)

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gateclock.gated.sweeps.grid import Grid
+from gateclock.gated.sweeps.verdicts import PASSING
 from gateclock.models.arrays import Array
 from gateclock.models.gated.endpoint import CATEGORIES
 from gateclock.pages import new_figure
@@ -77,7 +78,7 @@ def sweep_figure(label: str, grid: Grid, cells: pl.DataFrame) -> "Figure":
         return values.reshape(-1, len(y.centres), len(x.centres))
 
     categories = slices(cells["category"].cast(pl.Enum(CATEGORIES)).to_physical())
-    t90, doubted = slices(cells["t90"].cast(pl.Float64)), slices(cells["gate_verdict"] != "certified")
+    t90, doubted = slices(cells["t90"].cast(pl.Float64)), slices(~cells["gate_verdict"].is_in(PASSING))
     shown = min(len(t90), _MOST_SLICES)
     figure = new_figure(10.5, 1.0 + (3.7 if shown == 1 else 2.9) * shown)
     some = f" (the first {shown} of {len(t90):,} slices)" if shown < len(t90) else ""
@@ -116,7 +117,9 @@ def sweep_figure(label: str, grid: Grid, cells: pl.DataFrame) -> "Figure":
 
     legend = [Patch(color=_COLOURS[code], label=CATEGORIES[code]) for code in np.unique(categories[:shown])]
     if doubted[:shown].any():
-        legend.append(Patch(fill=False, hatch=_HATCH, label="not certified by the gate"))
+        legend.append(
+            Patch(fill=False, hatch=_HATCH, label="does not pass the gate (paths tested in float64)")
+        )
     figure.legend(handles=legend, loc="outside lower center", ncols=5, frameon=False)
     return figure
 

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from gateclock import pool, terminal
-from gateclock.certificates.gated.criteria import Verdict
 from gateclock.files import locked
 from gateclock.gated.run_files import RunSource, load_task, with_keys
 from gateclock.gated.run_keys import KEYS
@@ -17,6 +16,7 @@ from gateclock.gated.sweeps.batches import PART, RESULTS, batches, compute, leas
 from gateclock.gated.sweeps.folder import CELLS, PICTURE, Folder
 from gateclock.gated.sweeps.grid import Grid, Vary, make_grid
 from gateclock.gated.sweeps.picture import sweep_figure
+from gateclock.gated.sweeps.verdicts import MEANINGS, CellVerdict
 from gateclock.models.gated.endpoint import CATEGORIES, scales_of
 from gateclock.models.gated.runs import Run
 from gateclock.pages import write_picture
@@ -46,13 +46,13 @@ class Sweep(terminal.Printable):
     def counts(self) -> dict[str, dict[str, int]]:
         """The number of cells of each category that occurs, by the gate's verdict."""
         found = {(c, v): n for c, v, n in self.cells.group_by("category", "gate_verdict").len().iter_rows()}
-        counts = {c: {v: found[c, v] for v in get_args(Verdict) if (c, v) in found} for c in CATEGORIES}
+        counts = {c: {v: found[c, v] for v in get_args(CellVerdict) if (c, v) in found} for c in CATEGORIES}
         return {category: verdicts for category, verdicts in counts.items() if verdicts}
 
     def to_json(self) -> dict[str, Any]:
         return {
             "kind": "sweep",
-            "version": 1,
+            "version": 2,
             "run": self.label,
             "vary": self.grid.axes,
             "cells": self.grid.size,
@@ -66,18 +66,15 @@ class Sweep(terminal.Printable):
         axes = " x ".join(f"{len(values):,} {key}" for key, values in self.grid.axes.items())
         done = f", of which {self.resumed:,} were done already" if self.resumed else ""
         counts = self.counts()
-        verdicts = [v for v in get_args(Verdict) if any(v in found for found in counts.values())]
+        verdicts = [v for v in get_args(CellVerdict) if any(v in found for found in counts.values())]
         rows = [
             (category, *(f"{n:,}" for n in [sum(found.values()), *(found.get(v, 0) for v in verdicts)]))
             for category, found in counts.items()
         ]
         lines = [f"{self.label} over {axes}: {self.grid.size:,} cell{'s' * (self.grid.size > 1)}{done}", ""]
         lines.append(terminal.table(["category", "cells", *(f"gate {v}" for v in verdicts)], rows))
-        if "refused" in verdicts:
-            lines += [
-                "",
-                "Where the gate refuses, the run may turn unstable, and correct trainers then part.",
-            ]
+        if meanings := [f"{verdict}: {MEANINGS[verdict]}." for verdict in verdicts if verdict in MEANINGS]:
+            lines += ["", *meanings, "`gateclock certify` proves the whole path of one cell."]
         if self.folder:
             lines += ["", f"table    {self.folder / CELLS}", f"picture  {self.folder / PICTURE}"]
         return "\n".join(lines)
