@@ -22,6 +22,13 @@ def test_observations_of_version_2_name_the_engines_modules(tmp_path):
     assert (result.verdict, list(result.engine.modules)) == ("success", ["mine", "settings"])
 
 
+def test_only_predictions_of_version_2_have_a_gate_that_covers_the_path(tmp_path):
+    for name, covers in ("registry-1", False), ("registry-3", True):
+        result = gateclock.judge(SAMPLE.with_name(name), out=tmp_path / name)
+        assert (result.verdict, result.cells[0].prediction.gate_covers_path) == ("success", covers)
+        assert ("did not yet cover the path" in (tmp_path / name / "verdict.html").read_text()) is not covers
+
+
 def test_a_plan_of_version_1_is_read():
     plan = read_plan(SAMPLE / "plan.toml")
     assert (plan.runs["teacher", "quick"].n, plan.thresholds.window, plan.rule.tolerance) == (40, 50, 1)

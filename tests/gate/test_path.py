@@ -59,6 +59,13 @@ def test_every_verb_gives_the_paths_verdict():
     assert cells["gate_verdict"].to_list() == ["seems-stable", "seems-unstable", "refused"]
 
 
+def test_a_registry_does_not_train_a_cell_that_passes_2_on_its_way(tmp_path):
+    keys = "\n".join(f"{key} = {value}" for key, value in SPIKE.items())
+    (tmp_path / "plan.toml").write_text(f"[tasks.scalar]\n[profiles.p1]\n{keys}\n")
+    [cell] = gateclock.seal(tmp_path / "registry", tmp_path / "plan.toml", prove=False).cells
+    assert cell.failure.cause == "gate" and "step 2,310" in cell.failure.detail
+
+
 def test_a_path_whose_bound_gives_out_is_undecided():
     found = certificate(z0=-1e16, steps=10)  # one rounding of z could move the gate's logit by 16
     assert (found.verdict, found.path_criterion, found.paper_criterion) == ("undecided", None, True)
