@@ -68,13 +68,18 @@ def rows() -> Iterator[Row]:
                 "verify command", size, command("-m", "gateclock", "verify", Path(folder, "certificate.json"))
             )
 
+    large = "--set=task=dense", "--set=n=10000", "--set=k=360"
+    yield Row("certify command", "n = 10,000, K = 360", command("-m", "gateclock", "certify", "p1", *large))
+
     data, betas = tasks.dense(648, 36, 0), np.linspace(4, 24, 64)
     runs = [Run(beta=beta, lambda_m=decay) for beta in betas for decay in np.geomspace(1e-3, 0.1, 64)]
     ours, peer = (
         timed(partial(two_point_verdicts, data, runs)),
         timed(partial(batched_eigvalsh, data, runs), 1),
     )
-    yield Row("quick gate", "4,096 cells, K = 36", ours, "batched eigvalsh", peer, note)
+    yield Row(
+        "quick gate", "4,096 cells, K = 36", ours, "batched eigvalsh", peer, "the start and the fixed point"
+    )
     runs = [Run(beta=beta, lambda_q=decay) for beta in betas for decay in np.geomspace(1e-6, 0.1, 16)]
     yield Row(
         "quick gate, lambda_q > 0",

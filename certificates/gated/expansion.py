@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 import sympy as sp
-from sympy.polys.rings import sring
+from sympy.polys.rings import PolyRing
 
 Word = tuple[tuple[str, bool], ...]  # a product of matrix symbols, each with whether it is transposed
 
@@ -21,7 +21,18 @@ def vanishes(differences: Iterable[Any]) -> bool:
         True only if each expands to zero.
     """
     polynomials = [polynomial for difference in differences for polynomial in _coefficients(difference)]
-    return not any(sring(list(set(polynomials)), domain=sp.QQ)[1])
+    # Any other part, such as 1 / n, counts as one more unknown. That can only fail to show a zero.
+    unknowns = {unknown for polynomial in polynomials for unknown in _unknowns(polynomial)}
+    ring = PolyRing(list(unknowns), sp.QQ)
+    return not any(map(ring.from_expr, polynomials))
+
+
+def _unknowns(part: Any) -> list[Any]:
+    if part.is_Add or part.is_Mul:
+        return [unknown for argument in part.args for unknown in _unknowns(argument)]
+    if part.is_Pow and part.exp.is_Integer and part.exp > 1:
+        return _unknowns(part.base)
+    return [] if part.is_Rational else [part]
 
 
 def _coefficients(difference: Any) -> list[Any]:

@@ -31,26 +31,28 @@ def update_rules(d: Derivatives) -> list[Any]:
 
 def closure_in_span(d: Derivatives) -> list[Any]:
     """With B m = Phi a and y = Phi theta, the rows enter only through G."""
-    a, gram, mu = d.matrix("a", d.k), d.phi.T * d.phi / d.n, b**2 / d.n
+    a_over_b, gram, mu = d.matrix("a", d.k), d.phi.T * d.phi / d.n, b**2 / d.n
+    a = b * a_over_b  # so that nothing is divided by B
     e = (1 - g) * a + g * d.q - d.theta
     q = (1 - eta * lambda_q) * d.q - eta * g * gram * e
     next_a = (1 - eta * lambda_m) * a - eta * mu * (1 - g) * e
     next_z = (1 - eta * lambda_z) * d.state[2] - eta * slope * (d.q - a).T * gram * e
-    full = [d.at(part, m=d.phi * a / b, y=d.phi * d.theta) for part in _stepped(d)]
-    return _less(full, [q, d.phi * next_a / b, next_z])
+    full = [d.at(part, m=d.phi * a_over_b, y=d.phi * d.theta) for part in _stepped(d)]
+    return _less([full[0], b * full[1], full[2]], [q, d.phi * next_a, next_z])
 
 
 def closure_out_of_span(d: Derivatives) -> list[Any]:
     """With B m = Phi a + c y, the rows enter only through the Gram matrix of (Phi, y)."""
-    a, c, mu = d.matrix("a", d.k), sp.Symbol("c", real=True), b**2 / d.n
+    a_over_b, c_over_b = d.matrix("a", d.k), sp.Symbol("c", real=True)
+    a, c, mu = b * a_over_b, b * c_over_b, b**2 / d.n
     gram, cross, power = d.phi.T * d.phi / d.n, d.phi.T * d.y / d.n, d.y.T * d.y / d.n
     e, f = (1 - g) * a + g * d.q, (1 - g) * c - 1  # the residual is Phi e + f y
     on_rules, on_target = gram * e + f * cross, cross.T * e + f * power
     q = (1 - eta * lambda_q) * d.q - eta * g * on_rules
     next_a, next_c = ((1 - eta * lambda_m) * x - eta * mu * (1 - g) * miss for x, miss in ((a, e), (c, f)))
     next_z = (1 - eta * lambda_z) * d.state[2] - eta * slope * ((d.q - a).T * on_rules - c * on_target)
-    full = [d.at(part, m=(d.phi * a + c * d.y) / b) for part in _stepped(d)]
-    return _less(full, [q, (d.phi * next_a + next_c * d.y) / b, next_z])
+    full = [d.at(part, m=d.phi * a_over_b + c_over_b * d.y) for part in _stepped(d)]
+    return _less([full[0], b * full[1], full[2]], [q, d.phi * next_a + next_c * d.y, next_z])
 
 
 def stationarity(d: Derivatives) -> list[Any]:

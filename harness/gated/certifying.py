@@ -12,11 +12,13 @@ from gateclock.certificates.gated.gate import certify_problem
 from gateclock.certificates.gated.records import CertificateFile, GateCertificate, Inputs
 from gateclock.certificates.gated.sizes import require_storable
 from gateclock.files import output_path, read_record, write_text
+from gateclock.gated.npz import read_shapes
 from gateclock.gated.run_files import RunSource, load_run
-from gateclock.gated.run_keys import SHAPED_TASKS
+from gateclock.gated.run_keys import SHAPED_TASKS, is_archive
 from gateclock.gated.subjects import Subject, load_subject
 from gateclock.models.errors import InputError
 from gateclock.models.gated.problem import Problem
+from gateclock.models.gated.runs import Run
 from gateclock.terminal import Judged
 
 
@@ -95,10 +97,9 @@ def certify_run(
     run: RunSource | Problem, overrides: Mapping[str, Any], *, prove: bool, out: Path | str | None
 ) -> Certification:
     """`certify`, with the overrides apart from the options, so that a user's key cannot pass for one."""
-    if not isinstance(run, Problem) and (keys := load_run(run, overrides)).task in SHAPED_TASKS:
-        require_storable(keys.n * (1 + prove), keys.k)  # before the memory is spent on making the task
+    if not isinstance(run, Problem):
+        _require_small(load_run(run, overrides), prove)
     subject = load_subject(run, overrides)
-    require_storable(subject.problem.n + subject.problem.h * prove, subject.problem.k)
     path = output_path(out, "certificate.json")
     if path:
         _replaces_own_proof(path, subject, prove)
@@ -107,6 +108,16 @@ def certify_run(
         text = CertificateFile(certificates=[certificate]).model_dump_json(indent=1) + "\n"
         write_text(path, text, replace=_replaces_own_proof(path, subject, prove))
     return Certification(certificate, path)
+
+
+def _require_small(run: Run, prove: bool) -> None:
+    """Refuse a task that no certificate could hold, before the memory is spent on making or reading it."""
+    if run.task in SHAPED_TASKS:
+        require_storable(run.n * (1 + prove), run.k)
+    elif is_archive(run.task):
+        shapes = read_shapes(Path(run.task))
+        (n, k), (h, _) = shapes["phi_train"], shapes["phi_heldout"]
+        require_storable(n + h * prove, k)
 
 
 def _replaces_own_proof(path: Path, subject: Subject, prove: bool) -> bool:

@@ -3,6 +3,8 @@
 import io
 import math
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
@@ -37,10 +39,22 @@ _DAMAGE = (
 
 
 def read_task(path: Path) -> Task:
+    with _opened(path) as archive:
+        return _task(_arrays(archive))
+
+
+def read_shapes(path: Path) -> dict[str, Shape]:
+    """The shape of each array of a task, from the headers alone."""
+    with _opened(path) as archive:
+        return _shapes(archive)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[ZipFile]:
     with reading(path) as file:
         try:
             with ZipFile(file) as archive:
-                return _task(_arrays(archive))
+                yield archive
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         except _DAMAGE as error:
@@ -48,13 +62,15 @@ def read_task(path: Path) -> Task:
             raise InputError(f"{path} is not a whole .npz, as numpy.savez writes: {cause}") from None
 
 
-def _arrays(archive: ZipFile) -> dict[str, Array]:
+def _shapes(archive: ZipFile) -> dict[str, Shape]:
     unpacked = sum(member.file_size for member in archive.infolist())
     limits.within("its unpacked size in bytes", unpacked, limits.MAX_FILE_BYTES)
-    members = _members(archive)
-    shapes = _fitted({name: _shape(archive, name, member) for name, member in members.items()})
-    arrays = {}
-    for name, member in members.items():
+    return _fitted({name: _shape(archive, name, member) for name, member in _members(archive).items()})
+
+
+def _arrays(archive: ZipFile) -> dict[str, Array]:
+    shapes, arrays = _shapes(archive), {}
+    for name, member in _members(archive).items():
         with archive.open(member) as file:
             stored = npy.read_array(file, allow_pickle=False)
         arrays[name] = finite_array(name, stored.reshape(shapes[name]), shapes[name])

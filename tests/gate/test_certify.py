@@ -98,6 +98,16 @@ def test_a_task_past_the_limit_is_refused_before_it_is_made(keys):
     assert peak < 20e6  # the training features alone are over 100 MB
 
 
+def test_an_archive_past_the_limit_is_refused_before_it_is_read(tmp_path, monkeypatch):
+    rows = np.ones((30, 2))
+    np.savez(tmp_path / "task.npz", phi_train=rows, phi_heldout=rows, theta=rows[0])
+    monkeypatch.setattr(limits, "MAX_CERTIFIED_ENTRIES", 100)
+    assert gateclock.certify("p1", task=tmp_path / "task.npz", steps=0).verdict
+    monkeypatch.delattr(np.lib.format, "read_array")
+    with pytest.raises(gateclock.InputError, match="above the limit"):
+        gateclock.certify("p1", task=tmp_path / "task.npz", steps=0, prove=True)
+
+
 @pytest.mark.parametrize("backend", ["gmpy", "python"])
 def test_the_gate_works_on_either_of_mpmaths_integer_types(backend, python):
     code = (
