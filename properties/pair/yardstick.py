@@ -52,7 +52,7 @@ class Yardstick:
     @cached_property
     def digits(self) -> Allowance:
         """Around the reference's own results: how far a candidate that keeps its digits may be."""
-        wide = self._margin * (_OTHER_FORMULAS if self.precision <= FLOAT32 else 1.0)
+        wide = self._margin * for_other_formulas(self.precision)
 
         def unit(name: str) -> float:
             own = (
@@ -90,17 +90,39 @@ class Yardstick:
     def _allowance(
         self, centre: Observed, wide: float, coarsest: float, unit: Callable[[str], float]
     ) -> Allowance:
-        boost = max(min(wide / _LEAST_FACTOR, _MOST_NOISE / min(self.precision, coarsest), _MOST_BOOST), 1.0)
+        def run(noise: Noise) -> Mapping[str, Any] | None:
+            observed = self.shadowed(noise)
+            return observed.values if observed else None
 
-        def noisy(number: int) -> tuple[Mapping[str, Any] | None, float]:
-            # Large noise cannot move a bounded quantity, such as Adam's step, as far as the margin asks.
-            # So some runs have noise of its real size, and their movement takes the whole margin.
-            used = boost if (number + 1) % _PLAIN_EVERY else 1.0
-            observed = self.shadowed(Noise(self.call.seed * _MOST_RUNS + number, used, coarsest))
-            return observed.values if observed else None, wide / used
+        return around(tensors(centre), run, self.runs, self.call.seed, wide, self.precision, coarsest, unit)
 
-        # The floor is half of what the last rounding alone would be given after all the runs.
-        return Allowance(tensors(centre), noisy, self.runs, lambda name: wide * unit(name) / 2)
+
+def around(
+    centre: Mapping[str, Tensor],
+    run: Callable[[Noise], Mapping[str, Any] | None],
+    runs: int,
+    seed: int,
+    wide: float,
+    precision: float,
+    coarsest: float,
+    unit: Callable[[str], float],
+) -> Allowance:
+    """The allowance around `centre`: `wide` times its movement in up to `runs` noisy calls of `run`."""
+    boost = max(min(wide / _LEAST_FACTOR, _MOST_NOISE / min(precision, coarsest), _MOST_BOOST), 1.0)
+
+    def noisy(number: int) -> tuple[Mapping[str, Any] | None, float]:
+        # Large noise cannot move a bounded quantity, such as Adam's step, as far as the margin asks.
+        # So some runs have noise of its real size, and their movement takes the whole margin.
+        used = boost if (number + 1) % _PLAIN_EVERY else 1.0
+        return run(Noise(seed * _MOST_RUNS + number, used, coarsest)), wide / used
+
+    # The floor is half of what the last rounding alone would be given after all the runs.
+    return Allowance(centre, noisy, runs, lambda name: wide * unit(name) / 2)
+
+
+def for_other_formulas(precision: float) -> float:
+    """The factor on the margin that lets a candidate use formulas of its own, at this unit roundoff."""
+    return _OTHER_FORMULAS if precision <= FLOAT32 else 1.0
 
 
 def tensors(observed: Observed) -> dict[str, Tensor]:
