@@ -52,6 +52,7 @@ class Allowance:
     """Of each entry of `centre`: its largest scaled movement in `runs`, and `floor(name)` times its size.
 
     `noisy(number)` gives the results of one run, or None if it failed, and the factor on their movement.
+    Every entry also gets `pooled` times the typical size of its result.
     """
 
     def __init__(
@@ -60,9 +61,10 @@ class Allowance:
         noisy: Callable[[int], tuple[Mapping[str, Any] | None, float]],
         runs: int,
         floor: Callable[[str], float],
+        pooled: float = 0.0,
     ) -> None:
         self.centre, self.runs, self.runs_made = centre, runs, 0
-        self._noisy, self._floor = noisy, floor
+        self.noisy, self._floor, self._pooled = noisy, floor, pooled
         self._movement: dict[str, Tensor] = {}
         self._typical: dict[str, float] = {}
 
@@ -78,7 +80,7 @@ class Allowance:
         return list(found.values())
 
     def grow(self) -> None:
-        moved, factor = self._noisy(self.runs_made)
+        moved, factor = self.noisy(self.runs_made)
         self.runs_made += 1
         for name, centre in self.centre.items():
             value = moved and moved.get(name)
@@ -105,7 +107,10 @@ class Allowance:
         least = torch.finfo(centre.dtype if _is_real(centre) else torch.float32)
         # Values near underflow may flush to zero, but float16 keeps its subnormal ones.
         flushed = least.tiny * least.eps * 4 if centre.dtype == torch.float16 else least.tiny / FLOAT32
-        allowed = size * (self._floor(name) if _is_real(centre) else 0.0) + flushed
+        if _is_real(centre):
+            allowed = size.mul_(self._floor(name)).add_(flushed + self._pooled * self.typical(name))
+        else:
+            allowed = torch.full_like(size, flushed)
         return allowed.add_(self._movement[name]) if name in self._movement else allowed
 
     def decided(self, name: str, typical: float = 0.0) -> Tensor:

@@ -15,10 +15,9 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from gateclock.models.trees import copied
 from gateclock.properties.pair.layouts import relaid
-from gateclock.properties.pair.meter import TooMuchWork
+from gateclock.properties.pair.modes import Mode, TooMuchWork
 from gateclock.properties.pair.nests import named, rebuilt, same_bits, tensor_of
-from gateclock.properties.pair.noise import Mode
-from gateclock.properties.pair.shadow import Shadow, uncompiled
+from gateclock.properties.pair.shadow import Shadow
 
 Side = Callable[..., Any]
 RESULT, GRADIENT, AFTER, UPSTREAM = (
@@ -122,8 +121,7 @@ def observe(
                 shadow.adopt(value, exact=name not in related)
             stack.enter_context(shadow.following())
         if watcher:
-            stack.enter_context(uncompiled())
-            stack.enter_context(watcher)
+            stack.enter_context(watcher.following())
         results = _forward_and_back(side, arguments, call, upstream)
 
     raw = dict(results)

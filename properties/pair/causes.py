@@ -31,6 +31,8 @@ _ARITHMETIC = ("add", "sub", "rsub", "mul", "div")
 def cause_of(fault: Disagreement, other: Callable[[], Disagreement | None]) -> Cause | None:
     """The cause of `fault`. `other()` gives the same failure on other random values, to confirm a fit."""
     hearing, failed = fault.hearing, fault.judgement
+    if failed.failing[0].name not in hearing.got:
+        return Cause(CauseKind.OTHER, "equal entries are each counted in full, or not at all", "ties")
     if failed.kind is FailureKind.NONFINITE or fault.kind is FailureKind.LEAK:
         return _lower_precision(hearing, failed)
     for guess in (_lower_precision, _upstream_ignored, _tail_ignored, _tail_wrong):
@@ -58,7 +60,7 @@ def _lower_precision(hearing: Hearing, failed: Judgement) -> Cause | None:
         return None
     # It may have another fault besides, so the gap must be no more than the lower precision explains.
     loosely = Hearing(type(yardstick)(yardstick.pair, yardstick.call, lower), hearing.run, lower)
-    if failed.kind is not FailureKind.NONFINITE and loosely.judge(widen=True)[-1].kind:
+    if failed.kind is not FailureKind.NONFINITE and loosely.judge()[-1].kind:
         return None
     name = name_of_unit(lower)
     remedy = f'; if that is meant, declare(precision="{name}")' * (name != "float8")

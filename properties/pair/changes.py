@@ -11,7 +11,8 @@ from gateclock.properties.pair.domains import FREE, Domain
 from gateclock.properties.pair.layouts import LAYOUTS, relaid
 
 EVERY, UPSTREAM = "every input", "the upstream gradient"
-WRECK, NAN = "wreck", "nan"
+WRECK, NAN, FROZEN = "wreck", "nan", "frozen"
+MAGNIFYING = ("scale", "offset", "negative", "outlier", "uneven rows")
 ORDERS = {
     "refilled": "the same tensors held other values in an earlier call",
     "interleaved": "another call comes between the forward and the backward pass",
@@ -166,6 +167,7 @@ KINDS = {
     "redrawn": Kind("{} is not one value throughout", frozenset({Domain.UNIFORM}), _redrawn),
     "lopsided": Kind("the first half of {} is mostly one value", _DISCRETE - {Domain.PADDING}, _lopsided),
     "padded": Kind("the rows of {} are padded to other lengths", frozenset({Domain.PADDING}), _padded),
+    FROZEN: Kind("{} needs no gradient", FREE, lambda values, *_: values),
     "setting": Kind("{} has another value", frozenset({Domain.SETTING}), _setting),
     "count": Kind(
         "{} is larger by {}", frozenset({Domain.COUNT}), lambda value, amount, _: value + int(amount)
@@ -188,7 +190,8 @@ def changed(value: Any, change: Change, random: torch.Generator) -> Any:
         return KINDS[change.kind].apply(value, change.amount, random) if change.kind not in LAYOUTS else value
     if not value.numel():
         return value
-    return like(value, KINDS[change.kind].apply(value.detach(), change.amount, random))
+    values = like(value, KINDS[change.kind].apply(value.detach(), change.amount, random))
+    return values.requires_grad_(False) if change.kind == FROZEN else values
 
 
 def like(original: Tensor, values: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gateclock.properties.model import Case
 from gateclock.properties.pair.calls import Call, Observed
+from gateclock.properties.pair.changes import MAGNIFYING
 from gateclock.properties.pair.formats import FLOAT64
 from gateclock.properties.pair.judging import Hearing, record
 from gateclock.properties.pair.layouts import LAYOUTS
@@ -51,15 +52,14 @@ class Court:
             observed: Observed = trial.run(replace(variant, call=call), 1)
             return observed
 
-        return Hearing(yardstick, run, declared_unit(trial))
+        # A side may use a relation that rounding has broken, and other values magnify what is left of it.
+        widens = not (self.pair.related and any(one.kind in MAGNIFYING for one in variant.recipe.changes))
+        return Hearing(yardstick, run, declared_unit(trial), widens)
 
     def agrees(self, trial: Trial, case: Case) -> None:
         """The test of most properties: one call of each side gives the same results."""
-        variant: Variant = case.problem
-        hearing = self.hear(trial, variant)
-        # A fault too small to show in float32 seldom waits for special values, so plain cases look for it.
-        widen = bool(hearing.differing) and not variant.recipe.changes
-        record(trial, hearing, hearing.judge(widen=widen, runs=self.runs))
+        hearing = self.hear(trial, case.problem)
+        record(trial, hearing, hearing.judge(self.runs))
 
     def _require_same_draws(self, variant: Variant, yardstick: Yardstick) -> None:
         """torch fills some masks in the order of memory, and a candidate may first make its input dense."""

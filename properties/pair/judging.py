@@ -8,11 +8,12 @@ from functools import cached_property
 from torch import Tensor
 
 from gateclock.properties.findings import FailureKind, Fault
-from gateclock.properties.pair.allowances import Allowance, Excess
+from gateclock.properties.pair.allowances import Allowance, Excess, gaps
 from gateclock.properties.pair.calls import Call, Observed
 from gateclock.properties.pair.formats import FLOAT32, FLOAT64
 from gateclock.properties.pair.forms import matched
 from gateclock.properties.pair.nests import same_bits
+from gateclock.properties.pair.ties import Ties
 from gateclock.properties.pair.yardstick import Yardstick, tensors
 from gateclock.properties.trial import Comparison, Trial
 
@@ -27,6 +28,7 @@ _OPENINGS = {
 # A candidate that loops over a large size is not followed to the end. The limit is in operations.
 _FOLLOWED, _FOLLOWED_A_WORK = 1500, 10
 _LISTED = 4
+_SAME = 4 * FLOAT32
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Judgement:
     got: Mapping[str, Tensor]
     excesses: list[Excess] = field(default_factory=list)
     kind: FailureKind | None = None
+    # Whether it is of the results in float64.
+    is_wide: bool = False
 
     @property
     def failing(self) -> list[Excess]:
@@ -46,8 +50,11 @@ class Judgement:
 class Hearing:
     """One call of the candidate, through `run`, held against `yardstick`."""
 
-    def __init__(self, yardstick: Yardstick, run: Callable[[Call], Observed], declared: float) -> None:
-        self.yardstick, self.run = yardstick, run
+    def __init__(
+        self, yardstick: Yardstick, run: Callable[[Call], Observed], declared: float, widens: bool = True
+    ) -> None:
+        self.yardstick, self.run, self._widens = yardstick, run, widens
+        self.is_example = yardstick.call.arguments is yardstick.pair.example.arguments
         self.observed = run(yardstick.call)
         self.got = matched(yardstick, self.observed, declared)
 
@@ -59,15 +66,16 @@ class Hearing:
     @cached_property
     def shadowed(self) -> Observed:
         yardstick = self.yardstick
-        is_example = yardstick.call.arguments is yardstick.pair.example.arguments
-        most = round((_FOLLOWED + _FOLLOWED_A_WORK * yardstick.pair.survey.work) * (20 if is_example else 1))
+        most = round(
+            (_FOLLOWED + _FOLLOWED_A_WORK * yardstick.pair.survey.work) * (20 if self.is_example else 1)
+        )
         return self.run(replace(yardstick.call, shadowed_at=yardstick.precision, most_operations=most))
 
     @cached_property
     def widened(self) -> dict[str, Tensor] | None:
         """The candidate's results in float64, if all of its arithmetic could be followed there."""
         yardstick = self.yardstick
-        if yardstick.precision == FLOAT64 or self.observed.arrays:
+        if yardstick.precision == FLOAT64 or self.observed.arrays or not self._widens:
             return None
         ours = self.shadowed
         if not ours.saw_all or not (theirs := yardstick.exact) or not theirs.saw_all:
@@ -79,24 +87,40 @@ class Hearing:
             return None
         return {name: ours.values[name] for name in self.got}
 
-    def judge(self, *, widen: bool = False, runs: int | None = None) -> list[Judgement]:
-        """The judgement of each question that was put, a failing one last.
+    def judge(self, runs: int | None = None) -> list[Judgement]:
+        """The judgement of each question that was put, a failing one last. `runs` caps the noisy runs."""
+        yardstick, ties = self.yardstick, Ties(self.yardstick)
 
-        The float64 question is put in half precision, on a failure, and with `widen`.
-        `runs` caps the noisy runs.
-        """
-        yardstick = self.yardstick
-        digits = Judgement(yardstick.digits, self.got, yardstick.digits.worst(self.differing, runs))
+        def judged(allowance: Allowance, got: Mapping[str, Tensor], is_wide: bool = False) -> Judgement:
+            excesses = allowance.worst(got if is_wide else self.differing, runs)
+            kept = [one for one in excesses if one.ratio <= 1 or not ties.excuse(one)]
+            return Judgement(allowance, got, kept, is_wide=is_wide)
+
+        digits = judged(yardstick.digits, self.got)
         worst = next(iter(digits.failing), None)
         if worst and not math.isfinite(worst.got - worst.expected):
-            return [replace(digits, kind=FailureKind.NONFINITE)]
-        is_due = widen or worst or (self.differing and yardstick.precision > FLOAT32)
-        if not is_due or self.widened is None:
-            return [replace(digits, kind=FailureKind.MISMATCH if worst else None)]
-        function = Judgement(yardstick.function, self.widened, yardstick.function.worst(self.widened, runs))
-        if function.failing:
-            return [replace(digits if worst else function, kind=FailureKind.ANOTHER_FUNCTION)]
-        return [function, replace(digits, kind=FailureKind.LOST_DIGITS if worst else None)]
+            found = [replace(digits, kind=FailureKind.NONFINITE)]
+        elif not (self.is_example or self._may_hide_a_fault()) or self.widened is None:
+            found = [replace(digits, kind=FailureKind.MISMATCH if worst else None)]
+        elif (function := judged(yardstick.function, self.widened, True)).failing:
+            found = [replace(digits if worst else function, kind=FailureKind.ANOTHER_FUNCTION)]
+        else:
+            found = [function, replace(digits, kind=FailureKind.LOST_DIGITS if worst else None)]
+        if not found[-1].kind:
+            allowance, sums = ties.sums(self.differing)
+            if (summed := Judgement(allowance, sums, allowance.worst(sums, runs))).failing:
+                found.append(replace(summed, kind=FailureKind.ANOTHER_FUNCTION))
+        if found[-1].kind and not self.is_example and yardstick.nears_overflow:
+            return [replace(digits, excesses=[])]
+        return found
+
+    def _may_hide_a_fault(self) -> bool:
+        """Whether some entry differs by more than the float64 question would allow it in any case."""
+        centre = self.yardstick.digits.centre
+        return any(
+            (gaps(value, centre[name]) > _SAME * centre[name].abs()).any()
+            for name, value in self.differing.items()
+        )
 
 
 class Disagreement(Fault):
@@ -112,7 +136,7 @@ def record(trial: Trial, hearing: Hearing, judgements: list[Judgement], step: in
     last = judgements[-1]
     if last.kind:
         trial.record(comparison_of(last.failing[0], step))
-        raise Disagreement(last.kind, describe(hearing, last), hearing, last)
+        raise Disagreement(last.kind, describe(last), hearing, last)
     for name, value in hearing.got.items():
         if name not in hearing.differing and value.numel() and not value.isnan().all():
             trial.record(Comparison(name, step, (), 0.0, 0.0, 0.0, 0.0))
@@ -122,7 +146,7 @@ def record(trial: Trial, hearing: Hearing, judgements: list[Judgement], step: in
                 trial.record(comparison_of(excess, step))
 
 
-def describe(hearing: Hearing, failed: Judgement) -> str:
+def describe(failed: Judgement) -> str:
     """Which results differ, and by how much."""
     worst, *others = failed.failing
     exceeded = failed.allowance.exceeded(worst.name, failed.got[worst.name])
@@ -132,7 +156,7 @@ def describe(hearing: Hearing, failed: Judgement) -> str:
         text = f"{worst.name} holds {worst.got:.6g}, where the reference has {worst.expected:.6g}"
     else:
         opening = _OPENINGS.get(failed.kind or FailureKind.MISMATCH, "")
-        wide = " with both sides in float64" * (failed.got is not hearing.got)
+        wide = " with both sides in float64" * failed.is_wide
         text = f"{opening}{where}{wide}, at worst by {worst.gap:.2g} where {worst.allowed:.2g} is allowed"
     listed = [f"{one.name} by {one.gap:.2g}" for one in others[:_LISTED]]
     listed += [f"{len(others) - _LISTED} more"] * (len(others) > _LISTED)

@@ -40,10 +40,10 @@ def leaks_nothing(court: Court, trial: Trial, case: Case) -> None:
             trial.record(Comparison(name, 1, (), 0.0, 0.0, 0.0, 0.0))
         return
     # The last digits of an entry may follow its neighbours, so only a move past its allowance is a leak.
-    judgements = wrecked.judge(widen=True, runs=court.runs)
+    judgements = wrecked.judge(court.runs)
     failed = judgements[-1]
     leaked = [one for one in failed.failing if one.name in moved and moved[one.name][one.index]]
-    if leaked and not intact.judge(runs=court.runs)[-1].kind:
+    if leaked and not intact.judge(court.runs)[-1].kind:
         trial.record(comparison_of(leaked[0], 1))
         wreck = variant.recipe.changes[-1]
         raise Disagreement(

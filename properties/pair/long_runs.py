@@ -87,7 +87,7 @@ def runs_on(court: Court, trial: Trial, case: Case) -> None:
                 record(
                     trial,
                     hearing,
-                    hearing.judge(widen=is_due and bool(hearing.differing), runs=court.runs),
+                    hearing.judge(court.runs),
                     step,
                 )
                 known = {} if is_due else usual

@@ -4,15 +4,11 @@ from typing import Any
 
 import torch
 
-from gateclock.properties.pair.noise import Mode
+from gateclock.properties.pair.modes import Mode, TooMuchWork
 from gateclock.properties.pair.operations import describe, is_inexact, summed_terms, tensors_in
 
 # Work is counted in operations on small tensors. These many entries, or products, take about as long as one.
 ENTRIES_AN_OPERATION, _PRODUCTS_AN_OPERATION = 8_000, 400_000
-
-
-class TooMuchWork(BaseException):
-    """Not an Exception, so that the reference's own handlers let it through."""
 
 
 class Meter(Mode):
@@ -22,12 +18,12 @@ class Meter(Mode):
         super().__init__()
         self._limit = limit
         self.work = 0.0
-        self.computes = self.draws = self.trains = False
+        self.computes = self.draws = self.selects = self.trains = False
         self.constants: set[float] = set()
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         operation, kwargs = describe(op), kwargs or {}
-        result = op(*args, **kwargs)
+        result = self.natively(op, args, kwargs)
         self.work += 0.2
         if not operation.is_view:
             made = operation.written(args, kwargs) or list(tensors_in(result))
@@ -38,6 +34,7 @@ class Meter(Mode):
             )
             self.work += entries * summed_terms(operation, args) / _PRODUCTS_AN_OPERATION
             self.computes |= not operation.is_exact and any(map(is_inexact, made))
+            self.selects |= operation.selects
             self.draws |= operation.is_random
             # A backward pass that builds no graph has used up the one that it ran through.
             self.trains |= torch._C._current_graph_task_id() >= 0 and not torch.is_grad_enabled()

@@ -3,15 +3,15 @@
 import math
 import random
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from gateclock.properties.pair.formats import FLOAT16, FLOAT32, FLOAT64, rounded
+from gateclock.properties.pair.modes import Mode
 from gateclock.properties.pair.operations import (
     SOFTMAXES,
     Operation,
@@ -23,7 +23,8 @@ from gateclock.properties.pair.operations import (
     tensors_in,
 )
 
-_POOL = 2**19
+_BITS, _SMALL_BITS = 19, 13
+_POOL, _SMALL_POOL = 2**_BITS, 2**_SMALL_BITS
 _FLOAT16_SPACING = 2.0**-24
 _FLOAT32_TINY, _FLOAT64_TINY = 2.0**-126, 2.0**-1022
 # Enough to put an exact zero on either side of a kink, and too small to change a value.
@@ -34,20 +35,21 @@ _WILDEST = 8.0
 _TYPED_LENGTH = 12
 
 
-class Mode(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or the first operation would spend a second importing the compiler
-
-
 @cache
 def _pool(device: torch.device) -> tuple[Tensor, Tensor]:
     """Drawing is slower than the operations themselves, so every run takes slices of one draw."""
     draws = torch.rand(2 * _POOL, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
     return draws.mul_(2).sub_(1).to(device), torch.ones((), dtype=torch.float64, device=device)
+
+
+@lru_cache(128)
+def _small_pool(device: torch.device, size: float) -> Tensor:
+    return _pool(device)[0][: 2 * _SMALL_POOL] * size + 1
+
+
+@lru_cache(4096)
+def _dense_strides(shape: torch.Size) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 class Noise:
@@ -77,6 +79,7 @@ class Noise:
         # A running sum of n terms errs by about 0.3 sqrt(n) roundings. Kernels keep it in float32 at least.
         summing = min(unit, FLOAT32) * math.sqrt(summed_terms(operation, args)) / 4
         written = operation.written(args, kwargs)
+        overwritten = set(map(id, written))
 
         def operand(value: Any) -> Any:
             if isinstance(value, float):
@@ -84,8 +87,11 @@ class Noise:
             if operation.is_product or not is_inexact(value):
                 return value
             # Fresh at each use, which charges a sum for its terms, and not for what is left of them.
-            own = min(units.get(id(value), unit), unit)
-            return self._round(value, max(own, summing), in_place=any(value is one for one in written))
+            own = max(min(units.get(id(value), unit), unit), summing)
+            if is_whole(value, own):
+                return value
+            factors = self._factors(value, own)
+            return value.mul_(factors) if id(value) in overwritten else value * factors
 
         args = mapped(operand, args)
         result = op(*args, **{name: mapped(operand, value) for name, value in kwargs.items()})
@@ -93,6 +99,9 @@ class Noise:
             if is_inexact(value) and value.numel():
                 self._round_result(operation, args, value, max(unit, summing))
         return result
+
+    def nudges(self, operation: Operation) -> bool:
+        return operation.is_kink
 
     def nudge(self, values: Tensor, unit: float) -> None:
         """Break the ties among values that are about to be compared. A comparison may also swallow a NaN."""
@@ -118,24 +127,28 @@ class Noise:
                 )
             else:
                 value.add_(errors)
-        self._round(value, unit, in_place=True)
-        if unit == FLOAT16 and not value.is_complex() and not is_whole(value, unit):
+        if operation.keeps_whole and is_whole(value, unit):
+            return
+        value.mul_(self._factors(value, unit))
+        if unit == FLOAT16 and not value.is_complex():
             value.addcmul_(value.abs().clamp_max_(_FLOAT16_SPACING * self._boost), self._draw(value))
         if operation.underflows:
             value.add_(self._draw(value).abs(), alpha=_FLOAT64_TINY if unit < FLOAT32 else _FLOAT32_TINY)
 
-    def _round(self, value: Tensor, unit: float, *, in_place: bool) -> Tensor:
-        if is_whole(value, unit):
-            return value
-        factors = torch.add(_pool(value.device)[1], self._draw(value), alpha=unit * self._boost)
-        return value.mul_(factors) if in_place else value * factors
+    def _factors(self, like: Tensor, unit: float) -> Tensor:
+        """One plus a rounding error, for each entry."""
+        if like.numel() > _SMALL_POOL:
+            return torch.add(_pool(like.device)[1], self._draw(like), alpha=unit * self._boost)
+        pool, start = _small_pool(like.device, unit * self._boost), self._random.getrandbits(_SMALL_BITS)
+        return pool.as_strided(like.shape, _dense_strides(like.shape), start)
 
     def _draw(self, like: Tensor) -> Tensor:
+        """A number between -1 and 1 for each entry."""
         pool, count = _pool(like.device)[0], like.numel()
         if count <= _POOL:
-            return pool.narrow(0, self._random.getrandbits(19), count).view(like.shape)
-        parts = [pool.narrow(0, self._random.getrandbits(19), _POOL) for _ in range(0, count, _POOL)]
-        return torch.cat(parts)[:count].view(like.shape)
+            return pool.as_strided(like.shape, _dense_strides(like.shape), self._random.getrandbits(_BITS))
+        starts = [self._random.getrandbits(_BITS) for _ in range(0, count, _POOL)]
+        return torch.cat([pool.narrow(0, start, _POOL) for start in starts])[:count].view(like.shape)
 
     def _constant(self, value: float, unit: float) -> float:
         """A Python number as the candidate may hold it. As a rounding would be, it is the same each time."""
@@ -159,6 +172,16 @@ class Noise:
         if 0 < value < 0.25 and (value / FLOAT64).is_integer():
             self._cancellation = max(self._cancellation, 0.5 / value)
         return min(min(unit, FLOAT32) * self._cancellation, 0.5)
+
+
+class TieBreaks(Noise):
+    """No rounding, but each maximum and sort breaks its ties at random."""
+
+    def run(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any], *_: Any) -> Any:
+        return op(*args, **kwargs)
+
+    def nudges(self, operation: Operation) -> bool:
+        return operation.selects
 
 
 class _Parts(Mode):

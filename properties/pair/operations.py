@@ -1,7 +1,7 @@
 """What the allowances assume of each torch operation. One that is not listed is taken to round."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -14,13 +14,22 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+_SEQUENCES = (list, tuple)
+_INEXACT = frozenset(
+    one
+    for one in vars(torch).values()
+    if isinstance(one, torch.dtype) and (one.is_floating_point or one.is_complex)
+)
 SOFTMAXES = _names("_softmax _safe_softmax")
 _COMPARISONS = _names("lt le gt ge")
 # These choose between branches, so a tie has no single right gradient, or no single right index.
 _ORDERING = _names("topk sort kthvalue median cummax cummin")
-_KINKS = _ORDERING | _names(
-    "relu abs clamp clamp_min clamp_max hardtanh threshold maximum minimum fmax fmin amax amin aminmax max "
-    "min max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d"
+_SELECTING = _ORDERING | _names(
+    "amax amin aminmax max min max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d "
+    "adaptive_max_pool3d"
+)
+_KINKS = _SELECTING | _names(
+    "relu abs clamp clamp_min clamp_max hardtanh threshold maximum minimum fmax fmin"
 )
 _ROUNDING_KINKS = _names("leaky_relu _prelu_kernel elu hardswish hardsigmoid hardshrink softshrink")
 # These move, choose or make values, and round nothing.
@@ -36,6 +45,11 @@ _EXACT = (_KINKS | _COMPARISONS) | _names(
 _UNWRITTEN = _names("empty empty_like empty_strided new_empty new_empty_strided empty_permuted")
 # An error in an operand of these is the same as one in the result, so the result alone gets noise.
 _PRODUCTS = _names("mul div reciprocal sqrt rsqrt")
+# These are exact on small whole numbers, so masks and counts pass through them unchanged.
+_KEEPS_WHOLE = _names(
+    "add sub rsub mul div pow sum cumsum prod cumprod mm bmm mv dot arange linspace remainder fmod "
+    "floor_divide index_put index_add scatter scatter_add convolution"
+)
 # Fused operations whose terms cancel inside them. They are taken apart, so that each term is charged.
 _TAKEN_APART = _names(
     "gelu gelu_backward silu_backward mish_backward sigmoid_backward tanh_backward glu_backward "
@@ -60,7 +74,10 @@ class Operation:
     is_builtin: bool
     is_exact: bool
     is_product: bool
+    keeps_whole: bool
     is_kink: bool
+    # Whether it picks among many entries, and whether it returns their order.
+    selects: bool
     gives_order: bool
     is_unwritten: bool
     is_taken_apart: bool
@@ -69,8 +86,10 @@ class Operation:
     writes: tuple[tuple[int, str], ...]
 
     def written(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
+        if not self.writes:
+            return []
         given = (args[at] if at < len(args) else kwargs.get(name) for at, name in self.writes)
-        return list(tensors_in(list(given)))
+        return tensors_in(list(given))
 
 
 @cache
@@ -84,7 +103,9 @@ def describe(op: Any) -> Operation:
         is_builtin=op.namespace in ("aten", "prims"),
         is_exact=name in _EXACT | _UNWRITTEN,
         is_product=name in _PRODUCTS,
+        keeps_whole=name in _KEEPS_WHOLE,
         is_kink=name in _KINKS | _ROUNDING_KINKS | _COMPARISONS,
+        selects=name in _SELECTING,
         gives_order=name in _ORDERING,
         is_unwritten=name in _UNWRITTEN,
         is_taken_apart=name in _TAKEN_APART and op.namespace == "aten",
@@ -97,23 +118,28 @@ def describe(op: Any) -> Operation:
     )
 
 
-def tensors_in(value: Any) -> Iterator[Tensor]:
+# The three below run several times for each operation, so they test types in the quickest way.
+def tensors_in(value: Any) -> list[Tensor]:
     """The tensors among an operation's arguments or results."""
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from tensors_in(item)
+    if not isinstance(value, _SEQUENCES):
+        return [value] if isinstance(value, Tensor) else []
+    found: list[Tensor] = []
+    for item in value:
+        if isinstance(item, _SEQUENCES):
+            found += tensors_in(item)
+        elif isinstance(item, Tensor):
+            found.append(item)
+    return found
 
 
 def mapped(change: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [mapped(change, item) for item in value]
-    return change(value)
+    if not isinstance(value, _SEQUENCES):
+        return change(value)
+    return [mapped(change, item) if isinstance(item, _SEQUENCES) else change(item) for item in value]
 
 
 def is_inexact(value: Any) -> bool:
-    return isinstance(value, Tensor) and (value.dtype.is_floating_point or value.dtype.is_complex)
+    return isinstance(value, Tensor) and value.dtype in _INEXACT
 
 
 def summed_terms(operation: Operation, args: Sequence[Any]) -> int:

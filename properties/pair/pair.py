@@ -18,7 +18,8 @@ from gateclock.properties.pair.domains import Domain
 from gateclock.properties.pair.example import Example, Inputs, Recipe
 from gateclock.properties.pair.formats import FLOAT64
 from gateclock.properties.pair.layouts import LAYOUTS
-from gateclock.properties.pair.meter import Meter, TooMuchWork
+from gateclock.properties.pair.meter import Meter
+from gateclock.properties.pair.modes import TooMuchWork
 from gateclock.properties.pair.nests import entries_in, named, same_bits
 from gateclock.properties.pair.shadow import Shadow
 from gateclock.properties.pair.wrecks import parts_of, wrecked
@@ -40,7 +41,9 @@ class Survey:
     precision: float
     work: float
     constants: frozenset[float]
+    # Whether it draws random numbers, and whether it takes a maximum or sorts.
     draws: bool
+    selects: bool
     # Whether it runs a backward pass of its own.
     trains: bool
     # Whether it uses tensors that are not among its arguments, such as a module's weights.
@@ -73,8 +76,8 @@ class Pair:
             )
             if needs_gradient and observed.differentiable and not forward.trains:
                 call = replace(call, differentiated=None)
-                meter, observed = self._metered(call, limits.MAX_PAIR_WORK)
-            again = observe(self.reference, call)
+                meter = self._metered(call, limits.MAX_PAIR_WORK)[0]
+            observed, again = observe(self.reference, call), observe(self.reference, call)
         except TooMuchWork:
             raise InputError(
                 "the reference does too much work on the example; give it smaller inputs"
@@ -102,6 +105,7 @@ class Pair:
             work=meter.work,
             constants=frozenset(meter.constants),
             draws=meter.draws,
+            selects=meter.selects,
             trains=forward.trains,
             holds_tensors=bool(shadow.outside),
             call=call,

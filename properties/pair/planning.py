@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from gateclock.properties.pair.changes import EVERY, NAN, ORDERS, UPSTREAM, WRECK, Change
+from gateclock.properties.pair.changes import EVERY, FROZEN, NAN, ORDERS, UPSTREAM, WRECK, Change
 from gateclock.properties.pair.domains import FREE, Domain
 from gateclock.properties.pair.example import Recipe
 from gateclock.properties.pair.layouts import LAYOUTS
@@ -20,7 +20,7 @@ from gateclock.properties.pair.wrecks import parts_of
 ItemT = TypeVar("ItemT")
 # One past the usual vector widths and tiles, and some that fill them exactly.
 _LADDER = (1, 2, 3, 7, 17, 33, 64, 65, 130, 257, 1025, 4099)
-_MOST_TARGETS = 10
+_MOST_TARGETS, _KINDS_A_TARGET = 10, 4
 # A case may do this much work, or this many times the example's.
 _CASE_WORK, _GROWTH = 400.0, 4.0
 # A check has this many cases, over the root of the example's work; and no more than fit the total.
@@ -136,6 +136,7 @@ class Plan:
             *(("scale", one) for one in near_epsilon if not is_float16),
             ("scale", large),
             ("zero", 0),
+            ("negative", min(20, large)),
             ("level rows", 0),
             ("outlier", min(100, large)),
             ("scale", small),
@@ -148,11 +149,18 @@ class Plan:
             ("count", 1),
             ("count", 100_000),
         ]
-        changes = [
-            Change(kind, target, amount)
-            for kind, amount in amounts
-            for target in self._distinct_targets(kind)
+        differentiated = [
+            leaf for leaf in named(self.example.arguments).values() if getattr(leaf, "requires_grad", False)
         ]
+        if len(differentiated) > 1 and not self._pair.survey.trains:
+            amounts.append((FROZEN, 0))
+        # A short check tries many kinds on the first targets, before it tries any on the last.
+        ranked = [
+            (rank + _KINDS_A_TARGET * place, Change(kind, target, amount))
+            for rank, (kind, amount) in enumerate(amounts)
+            for place, target in enumerate(self._distinct_targets(kind))
+        ]
+        changes = [change for _, change in sorted(ranked, key=lambda one: one[0])]
         if not is_float16 and {Domain.POSITIVE, Domain.NONNEGATIVE} & set(self.example.domains.values()):
             changes[2:2] = [Change("shrink", EVERY, one) for one in near_epsilon]
         if self._pair.survey.call.differentiated is None:

@@ -48,7 +48,7 @@ def script_of(inquiry: Inquiry, yardstick: Yardstick, fault: Disagreement | None
         "earlier": earlier,
         "repeats": max((inquiry.fault.step or 1) - 1, 0),
         "entry": worst and (worst.name, worst.index, worst.allowed),
-        "in_float64": bool(fault and fault.judgement.got is not fault.hearing.got),
+        "in_float64": bool(fault and fault.judgement.is_wide),
     }
     template = Template(files(__package__).joinpath("standalone.txt").read_text(encoding="utf-8"))
     return template.substitute({name: literal(value) for name, value in values.items()})

@@ -25,7 +25,7 @@ _LISTED = 6
 
 def agrees_on_example(court: Court, trial: Trial, case: Case) -> None:
     hearing = court.hear(trial, case.problem)
-    judgements = hearing.judge(widen=True, runs=court.runs)
+    judgements = hearing.judge(court.runs)
     if not judgements[-1].kind and not court.runs:
         # The float64 question has the smaller allowance, wherever it can be put.
         allowance, got = judgements[0].allowance, judgements[0].got

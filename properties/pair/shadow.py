@@ -4,21 +4,19 @@ The code sees its own dtypes, strides and random numbers, so it takes the path t
 leave the shadow alone. Whatever is not a float (a comparison, an index, `.item()`) is read from the shadow.
 """
 
-import sys
+import math
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from gateclock.properties.pair.formats import FLOAT32, FLOAT64, unit_of
-from gateclock.properties.pair.meter import TooMuchWork
-from gateclock.properties.pair.noise import Mode, Noise, is_whole
+from gateclock.properties.pair.modes import Mode, TooMuchWork
+from gateclock.properties.pair.noise import Noise, is_whole
 from gateclock.properties.pair.operations import (
     SOFTMAXES,
     Operation,
@@ -62,13 +60,16 @@ class Shadow(Mode):
         *,
         guard: int = 0,
         nudges_all: bool = False,
+        watches_range: bool = False,
         edit: Edit | None = None,
     ) -> None:
         super().__init__()
         self._precision, self._declared, self._noise, self._edit = precision, declared, noise, edit
         self._guarded, self._operations_left, self._nudges_all = bool(guard), guard, nudges_all
         self._copies: WeakKeyDictionary[Any, _Copy] = WeakKeyDictionary()
-        self._onednn = torch._C._get_mkldnn_enabled()
+        self._watches_range = watches_range
+        # With `watches_range`: whether some value grew so large that another formula could overflow.
+        self.neared_overflow = False
         self.coarsest = 0.0
         # False once some arithmetic has happened where the shadow could not follow.
         self.saw_all = True
@@ -87,16 +88,6 @@ class Shadow(Mode):
             return tensor
         return _view(self._copy(tensor).values, tensor)
 
-    @contextmanager
-    def following(self) -> Iterator["Shadow"]:
-        with ExitStack() as stack:
-            # Fused attention and LSTM have no float64 form that shows its terms, so torch's plain ones run.
-            stack.enter_context(sdpa_kernel(SDPBackend.MATH))
-            stack.callback(torch._C._set_mkldnn_enabled, self._onednn)
-            torch._C._set_mkldnn_enabled(False)
-            stack.enter_context(uncompiled())
-            yield stack.enter_context(self)
-
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         operation, kwargs = describe(op), kwargs or {}
         if operation.is_view:
@@ -108,17 +99,15 @@ class Shadow(Mode):
             raise TooMuchWork
         floats = [tensor for tensor in tensors_in([*args, *kwargs.values()]) if _has_shadow(tensor)]
         copies = [self._copy(tensor) for tensor in floats]
-        if self._noise and (operation.is_kink or (self._nudges_all and operation.name in SOFTMAXES)):
+        if self._noise and (
+            self._noise.nudges(operation) or (self._nudges_all and operation.name in SOFTMAXES)
+        ):
             self._nudge(operation, floats, copies)
         views = {id(tensor): _view(copy.values, tensor) for tensor, copy in zip(floats, copies, strict=True)}
 
-        torch._C._set_mkldnn_enabled(self._onednn)
-        try:
-            result = op(*args, **kwargs)
-        finally:
-            torch._C._set_mkldnn_enabled(False)
+        result = self.natively(op, args, kwargs)
         written = operation.written(args, kwargs)
-        made = written or list(tensors_in(result))
+        made = written or tensors_in(result)
         formats = [unit_of(tensor.dtype) for tensor in made if _has_shadow(tensor)]
         for tensor in written:
             if not _has_shadow(tensor) and tensor.untyped_storage() in self._copies:
@@ -151,6 +140,7 @@ class Shadow(Mode):
         if once:
             wide_args = mapped(lambda value: once.get(id(value), value), wide_args)
         units = {id(views[id(tensor)]): copy.unit for tensor, copy in zip(floats, copies, strict=True)}
+        before = _largest(wide_args) if self._watches_range else 0.0
         try:
             if self._noise:
                 wide = self._noise.run(op, wide_args, wide_kwargs, units, unit)
@@ -159,6 +149,10 @@ class Shadow(Mode):
         except (RuntimeError, NotImplementedError):  # it has no float64 form
             self.saw_all = False
             return self._keep_native(made, unit, result)
+        if self._watches_range and not operation.is_exact:
+            self._watch_range(
+                made, [views[id(one)] for one in written if id(one) in views] or tensors_in(wide), before
+            )
         if not made:
             return wide
         nudged = operation.is_exact and bool(copies) and all(copy.nudged for copy in copies)
@@ -167,6 +161,14 @@ class Shadow(Mode):
                 self._rewritten(tensor, views[id(tensor)], unit, nudged)
             return result
         return self._paired(result, wide, unit, nudged)
+
+    def _watch_range(self, made: list[Tensor], wide: list[Tensor], before: float) -> None:
+        """A value that was huge already, such as a mask's, does not count."""
+        for tensor in filter(_has_shadow, made[:1]):
+            largest = torch.finfo(tensor.dtype).max
+            # A square must fit; but in float16 that would rule out ordinary values.
+            limit = largest / 8 if largest < 1e5 else math.sqrt(largest)
+            self.neared_overflow |= before < limit < _largest(wide)
 
     def _paired(self, result: Any, wide: Any, unit: float, nudged: bool) -> Any:
         if isinstance(result, list | tuple):
@@ -247,21 +249,22 @@ class Shadow(Mode):
         return copy
 
 
-@contextmanager
-def uncompiled() -> Iterator[None]:
-    """Run compiled functions as they were written. Under a mode, torch would never compile them again."""
-    with ExitStack() as stack:
-        if "torch._dynamo" in sys.modules:
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        yield
-
-
 def _has_shadow(value: Any) -> bool:
     return is_inexact(value) and value.layout == torch.strided and not (value.is_meta or value.is_nested)
 
 
 def _real(tensor: Tensor) -> torch.dtype:
     return tensor.dtype.to_real()
+
+
+def _largest(values: Sequence[Any]) -> float:
+    """The largest finite size among tensors and Python floats."""
+    sizes = [
+        float(one.abs().nan_to_num(0.0, 0.0).max())
+        for one in tensors_in(values)
+        if is_inexact(one) and one.numel()
+    ]
+    return max([0.0, *sizes, *(abs(one) for one in values if isinstance(one, float))])
 
 
 def _native(tensor: Tensor) -> Tensor:

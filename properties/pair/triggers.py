@@ -114,7 +114,11 @@ class _Search:
     ) -> str:
         def explains(rule: Callable[[int], bool], *probes: int) -> bool:
             holds = all(failing in (None, rule(value)) for value, failing in known.items())
-            return holds and all(fails(value) == rule(value) for value in probes if value > 0)
+            if not holds or any(fails(value) != rule(value) for value in probes if value > 0):
+                return False
+            # A large size may only give more chances to a fault that values trigger, so try other values.
+            reseeded = replace(self._sized(name, edge), seed=self.recipe.seed + 1)
+            return isinstance(self._try(reseeded)[1], Fault)
 
         default = self._pair.example.sizes[name]
         if is_sharp and rising and explains(lambda value: value >= edge, edge + 1, 2 * edge - 2, edge - 2):

@@ -1,6 +1,7 @@
 """The reference's side of one case: what it gives, and the two allowances around that."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -24,6 +25,8 @@ _OTHER_FORMULAS = 8.0
 # least 2: a branch that flips must be covered with room to spare. Half precision stays linear only so far.
 _LEAST_FACTOR, _MOST_NOISE, _MOST_BOOST = 2.0, 2.0**-6, 32.0
 _PLAIN_EVERY = 4
+# Even a formula that loses a third of float64's digits is the same function.
+_SPREAD_IN_FLOAT64 = 1e-11
 
 
 class Rejected(Exception):
@@ -60,7 +63,9 @@ class Yardstick:
             )
             return max(own, self._declared)
 
-        return self._allowance(self.expected, wide, 1.0, unit)
+        # A transform or a running sum spreads the error of the large entries over the small ones.
+        pooled = self._margin * _OTHER_FORMULAS * min(self.precision, FLOAT32) * 2
+        return self._allowance(self.expected, wide, 1.0, unit, pooled)
 
     @cached_property
     def exact(self) -> Observed | None:
@@ -71,7 +76,7 @@ class Yardstick:
     def function(self) -> Allowance:
         """Around `exact`: how far the same function may be, with its constants rounded."""
         assert self.exact
-        return self._allowance(self.exact, self._margin, FLOAT32, lambda _: FLOAT32)
+        return self._allowance(self.exact, self._margin, FLOAT32, lambda _: FLOAT32, _SPREAD_IN_FLOAT64)
 
     def shadowed(
         self, noise: Noise | None = None, *, nudges_all: bool = False, edit: Edit | None = None
@@ -84,17 +89,27 @@ class Yardstick:
             return None
 
     @cached_property
+    def nears_overflow(self) -> bool:
+        """Whether the reference comes near the end of its range. Correct code may then overflow elsewhere."""
+        shadow = Shadow(self.precision, self._declared, watches_range=True)
+        with suppress(Exception):
+            observe(self.pair.reference, replace(self.call, order="alone"), shadow)
+        return shadow.neared_overflow
+
+    @cached_property
     def _margin(self) -> float:
         return margin(self.runs, sum(value.numel() for value in tensors(self.expected).values()))
 
     def _allowance(
-        self, centre: Observed, wide: float, coarsest: float, unit: Callable[[str], float]
+        self, centre: Observed, wide: float, coarsest: float, unit: Callable[[str], float], pooled: float
     ) -> Allowance:
         def run(noise: Noise) -> Mapping[str, Any] | None:
             observed = self.shadowed(noise)
             return observed.values if observed else None
 
-        return around(tensors(centre), run, self.runs, self.call.seed, wide, self.precision, coarsest, unit)
+        return around(
+            tensors(centre), run, self.runs, self.call.seed, wide, self.precision, coarsest, unit, pooled
+        )
 
 
 def around(
@@ -106,6 +121,7 @@ def around(
     precision: float,
     coarsest: float,
     unit: Callable[[str], float],
+    pooled: float = 0.0,
 ) -> Allowance:
     """The allowance around `centre`: `wide` times its movement in up to `runs` noisy calls of `run`."""
     boost = max(min(wide / _LEAST_FACTOR, _MOST_NOISE / min(precision, coarsest), _MOST_BOOST), 1.0)
@@ -117,7 +133,7 @@ def around(
         return run(Noise(seed * _MOST_RUNS + number, used, coarsest)), wide / used
 
     # The floor is half of what the last rounding alone would be given after all the runs.
-    return Allowance(centre, noisy, runs, lambda name: wide * unit(name) / 2)
+    return Allowance(centre, noisy, runs, lambda name: wide * unit(name) / 2, pooled)
 
 
 def for_other_formulas(precision: float) -> float:
