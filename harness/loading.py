@@ -24,6 +24,8 @@ from gateclock.models.hashing import source_sha256
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 # Each module's hash as first seen. Reloading a module gives it a new spec, and so a new hash.
 _FIRST_SEEN: dict[str, tuple[ModuleSpec, str | None]] = {}
+# The user's modules that were imported because a name led to them.
+_IMPORTED_BY_NAME: set[str] = set()
 
 
 def load_engine(name: str, built_in: Mapping[str, str]) -> Engine:
@@ -44,12 +46,27 @@ def load(what: str, name: str, built_in: Mapping[str, str]) -> Any:
             raise unknown(what, name, [*built_in, *installed])
         target = installed[name]
     place, _, attribute = target.rpartition(":")
+    before = set(sys.modules)
     try:
         module = _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
-        user_modules()  # hashed now, so that a later edit of a file is not taken for the code that runs
+        # Hashed now, so that a later edit of a file is not taken for the code that runs.
+        _IMPORTED_BY_NAME.update(user_modules().keys() - before)
         return reduce(getattr, attribute.split("."), module)
     except (Exception, SystemExit) as error:
         raise InputError(f"cannot load {what} {name!r}: {type(error).__name__}: {error}") from None
+
+
+def forget_edited() -> None:
+    """If a file that a name led to has been edited, let the next `load` read them all afresh.
+
+    A verb calls this as it starts, since a name means the file as it is now, in a notebook too.
+    """
+    loaded = {name: digest for name, digest in user_modules().items() if name in _IMPORTED_BY_NAME}
+    if any(_hash_if_users(name, _FIRST_SEEN[name][0]) != digest for name, digest in loaded.items()):
+        for name in loaded:
+            del sys.modules[name]
+        _IMPORTED_BY_NAME.clear()
+        importlib.invalidate_caches()
 
 
 def _import_module(name: str) -> ModuleType:

@@ -45,7 +45,7 @@ def progress(label: str, total: float, *, shown: bool = True) -> Iterator[Callab
         task = bar.add_task(inert(label), total=total)
         try:
             yield lambda amount: bar.advance(task, amount)
-        except Exception:
+        except (Exception, SystemExit):
             bar.console.quiet = not bar.console.is_terminal  # in a log, the error's one line stands alone
             raise
 

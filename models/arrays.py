@@ -31,6 +31,14 @@ def as_array(name: str, value: Any, shape: tuple[int | None, ...]) -> Array:
         return np.array(given, dtype=np.float64, order="C")
 
 
+def large_integers(value: Any, rounded: Array) -> NDArray[Any] | None:
+    """A NumPy copy of `value` if it holds integers that its float64 form, `rounded`, may not tell apart."""
+    is_whole = isinstance(value, int) or "int" in str(getattr(value, "dtype", ""))
+    if not (is_whole and (np.abs(rounded) >= 2**53).any()):
+        return None
+    return np.array(value.cpu().numpy() if hasattr(value, "detach") else value)
+
+
 def as_scalar(name: str, value: Any) -> float:
     return float(as_array(name, value, ()))
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gateclock.models.arrays import as_array
+from gateclock.models.arrays import as_array, large_integers
 from gateclock.models.errors import InputError
 from gateclock.models.tensors import (
     Storages,
@@ -116,10 +116,12 @@ def hash_into(digest: "hashlib._Hash", tree: Any) -> None:
 
 
 def read_any(result: Any, problem: object, steps: int, name: str = "the result") -> Any:
-    """A copy of any result, with its arrays and numbers as float64 NumPy."""
+    """A copy of any result, with its arrays and numbers as float64 NumPy. Very large integers stay whole."""
     branches = branches_of(result)
     if branches is None:
-        return as_array(name, result, (None,) * np.ndim(result))[()]
+        array = as_array(name, result, (None,) * np.ndim(result))
+        whole = large_integers(result, array)
+        return (array if whole is None else whole)[()]
     copies = {key: read_any(branch, problem, steps, str(key)) for key, branch in branches.items()}
     if dataclasses.is_dataclass(result) or hasattr(result, "_fields"):
         return type(result)(**copies)

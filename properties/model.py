@@ -55,7 +55,7 @@ class Property:
 
     name: str
     claim: str
-    test: Callable[["Trial", Case], None]
+    test: Callable[["Trial", Case], object]
     cases: SearchStrategy[Case]
     # How many cases Hypothesis draws in a check, after the planned ones.
     examples: int = 20
@@ -65,7 +65,7 @@ class Property:
     fuzz_cases: SearchStrategy[Case] | None = None
     # How much of fuzzing's effort it gets.
     fuzz_weight: float = 1.0
-    # "batch", or an optional feature of the model: it is not run on an engine that does not claim it.
+    # "batch", or a feature of the model: it is not run on an engine that does not claim it.
     needs: str | None = None
     # If set, a property that meets no case to which it applies is listed as not checked, for this reason.
     inapplicable_if: str = ""

@@ -1,7 +1,7 @@
 """One case of one property: what a test runs engines through, and the comparisons that it records."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gateclock.engines.adapter import Claims, Engine, Precision
-from gateclock.models.arrays import Array
+from gateclock.models.arrays import Array, large_integers
 from gateclock.models.errors import InputError
 from gateclock.models.tensors import is_tensor
 from gateclock.properties.findings import FailureKind, Fault
@@ -141,6 +141,9 @@ class Trial:
 
     def require(self, holds: bool, quantity: str, message: str, *, step: int) -> None:
         """A claim `quantity` with no gap to measure at `step`. Unless it `holds`, `message` says why."""
+        if isinstance(holds, list | tuple | Iterator) or callable(holds):
+            # Python would take it for true, whatever it holds.
+            raise InputError(f"require was given a {type(holds).__name__} for {quantity}, not True or False")
         if not holds:
             raise Fault(quantity, message)
         self.record(Comparison(quantity, step, (), 0.0, 0.0, 0.0, 0.0))
@@ -190,7 +193,8 @@ def norm(values: ArrayLike, axis: int | None = None) -> Any:
     return float(result) if axis is None else result
 
 
-def _numbers(values: Any) -> Array:
+def read_numbers(values: Any) -> Array:
+    """`values`, a real number, array or tensor, as a float64 array."""
     if is_tensor(values):
         tensor = values.detach().cpu()
         values = (tensor.resolve_conj() if tensor.is_complex() else tensor.double()).numpy()
@@ -200,7 +204,7 @@ def _numbers(values: Any) -> Array:
 
 
 def _bounds(quantity: str, allowed: Any) -> Array:
-    bounds = np.asarray(allowed) if isinstance(allowed, float) else _numbers(allowed)
+    bounds = np.asarray(allowed) if isinstance(allowed, float) else read_numbers(allowed)
     if not (least := bounds.min(initial=0.0)) >= 0:
         raise InputError(
             f"the bound on {quantity} is {least:g}; a bound is at least 0, and infinite where it gives out"
@@ -209,13 +213,18 @@ def _bounds(quantity: str, allowed: Any) -> Array:
 
 
 def _gaps(quantity: str, got: Any, expected: Any) -> tuple[Array, Array, Array]:
-    ours, theirs = _numbers(got), _numbers(expected)
+    ours, theirs = read_numbers(got), read_numbers(expected)
     if ours.shape != theirs.shape:
         raise Fault(FailureKind.MALFORMED, f"{quantity} has shape {ours.shape}, not {theirs.shape}")
     with np.errstate(all="ignore"):
         gaps = np.abs(ours - theirs)
-    # NaN equals nothing, not even NaN.
-    return ours, theirs, np.where(np.isnan(gaps), np.inf, gaps)
+    # An infinity equals itself, as in masked logits. NaN equals nothing, not even NaN.
+    gaps = np.where(np.isnan(gaps), np.where(ours == theirs, 0.0, np.inf), gaps)
+    left, right = large_integers(got, ours), large_integers(expected, theirs)
+    if left is not None and right is not None:
+        # Float64 would round two such counters or hashes to one number, so Python's integers subtract them.
+        gaps = np.asarray(abs(left.astype(object) - right.astype(object)), dtype=float)
+    return ours, theirs, gaps
 
 
 def _ratios(gaps: Any, bounds: Any) -> Any:

@@ -17,7 +17,7 @@ from gateclock.models.errors import InputError
 from gateclock.models.trees import copied, first_difference, hash_into, leaves
 from gateclock.properties.findings import NUMERIC, FailureKind, Fault
 from gateclock.properties.model import Case, Property
-from gateclock.properties.trial import Comparison, Curves, Trial
+from gateclock.properties.trial import Comparison, Curves, Trial, read_numbers
 from gateclock.report.records import Exhibit, Failure, Gap, PropertyResult, Series, Status
 from gateclock.report.rule import Evidence, status_of
 
@@ -53,7 +53,8 @@ def attempt(subject: Subject, prop: Property, case: Case, trial: Trial | None = 
     earlier, kept, calls = subject.influences(case.problem, case.steps), copied(case.problem), subject.calls
     culprit = f"the property {prop.name!r} of the {subject.model.name} model"
     try:
-        prop.test(trial, case)
+        if _is_false(prop.test(trial, case)) and not trial.first_mismatch():
+            raise Fault(prop.name, "the property's test returned False")
     except Declined as raised:
         declined = raised
     except Unsupported as reason:
@@ -63,7 +64,7 @@ def attempt(subject: Subject, prop: Property, case: Case, trial: Trial | None = 
     except Fault as raised:
         fault = raised
         subject.hung |= raised.kind is FailureKind.HANG
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         fault = _part_missing(subject, error) if subject.calls > calls else None
         if not fault and not trial.first_mismatch():
             what = (
@@ -82,7 +83,13 @@ def attempt(subject: Subject, prop: Property, case: Case, trial: Trial | None = 
     )
 
 
-def _part_missing(subject: Subject, error: Exception) -> Fault | None:
+def _is_false(returned: object) -> bool:
+    """A test that ends in `return np.allclose(...)` means its answer, as Python, NumPy or torch gives it."""
+    is_boolean = isinstance(returned, bool) or str(getattr(returned, "dtype", "")).endswith("bool")
+    return is_boolean and not read_numbers(returned).all()
+
+
+def _part_missing(subject: Subject, error: BaseException) -> Fault | None:
     """A test may have raised `error` because the engine's result is not formed as the reference's is."""
     if isinstance(error, InputError):
         return None
@@ -108,6 +115,11 @@ def _as_fault(found: Comparison) -> Fault:
     if not math.isfinite(found.got):
         return Fault(
             FailureKind.NONFINITE, f"{where} is {found.got}, where {found.expected:.6g} was expected"
+        )
+    if not math.isfinite(found.expected):
+        return Fault(
+            FailureKind.MISMATCH,
+            f"{where} is {found.got:.6g}, and was compared with {found.expected} under a finite bound",
         )
     return Fault(
         FailureKind.MISMATCH, f"{where} is off by {found.gap:.3g}, where {found.allowed:.3g} is allowed"
@@ -143,6 +155,7 @@ class Tally:
 
     def __post_init__(self) -> None:
         self.evidence.optional = bool(self.prop.inapplicable_if)
+        self.evidence.estimated = self.subject.model.estimated
 
     def add(self, tried: Attempt, saved_in: Path | str | None = None) -> None:
         """Count the attempt `tried`. If its case is a saved failure, `saved_in` is the file."""
@@ -155,13 +168,13 @@ class Tally:
             self._add_declined(tried.declined, saved_in)
             return
         evidence.answered.update(self.subject.model.features(tried.case.problem))
-        evidence.left_undecided |= trial.left_undecided
+        evidence.left_undecided.update(trial.left_undecided - trial.decided)
         if not tried.compared and not tried.fault:
             evidence.dropped += trial.dropped
             evidence.undecided += not (trial.dropped or trial.inapplicable)
             return
         evidence.cases += 1
-        evidence.decided |= trial.decided
+        evidence.decided.update(trial.decided)
         self.regimes.update(regimes | trial.regimes)
         self.exhibits |= trial.exhibits
         self.worst = max(filter(None, [self.worst, trial.worst()]), key=lambda c: c.ratio, default=None)

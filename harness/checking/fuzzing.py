@@ -51,6 +51,8 @@ class Fuzzed(Judged):
     evidence: dict[str, Evidence] = field(default_factory=lambda: defaultdict(Evidence))
     declined: Counter[str] = field(default_factory=Counter)
     closest: dict[str, float] = field(default_factory=dict)
+    # What the search left out, beside the properties that met no case and the declined cases.
+    not_checked: set[str] = field(default_factory=set)
     # One failure for each cause, and how often that cause was met.
     found: dict[tuple[str, str], Failure] = field(default_factory=dict)
     times_found: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -90,6 +92,8 @@ class Fuzzed(Judged):
         parts += [table(["property", "cases", "largest gap / allowed"], rows)] if rows else []
         if unmet := [name for name, cases in self.tried.items() if not cases]:
             parts.append(f"Not checked: {', '.join(unmet)}")
+        if self.not_checked:
+            parts.append("\n  - ".join(["Not checked:", *sorted(self.not_checked)]))
         parts += [
             f"Not decided: {name}: {'; '.join(reasons)}"
             for name, reasons in self.shortfalls.items()
@@ -121,6 +125,7 @@ class Fuzzed(Judged):
             "verdict": self.verdict,
             "cases": self.cases,
             "failures": failures,
+            "not_checked": sorted(self.not_checked),
             **plain,
         }
 
@@ -188,6 +193,7 @@ def fuzz(
         result = turn.result
         fuzzed.evidence[result.name].merge(turn.evidence)
         fuzzed.declined.update(result.declined)
+        fuzzed.not_checked.update(result.not_checked)
         fuzzed.closest[result.name] = max(
             result.worst.ratio if result.worst else 0.0, fuzzed.closest.get(result.name, 0.0)
         )
@@ -260,6 +266,7 @@ def _saved_first(target: Target, folder: Path | None, seed: int) -> Iterator[_Tu
     with Subject(target) as subject:
         if not (tallies := _tallies(subject)):
             raise InputError(f"the {subject.model.name} model has no property to fuzz {target.name} with")
+        tallies[0].not_checked.update(_left_out(subject))
         yield from map(_turn, tallies)
         for prop, case, before, source in saved_cases(folder, subject.model):
             if subject.claims_cover(prop) and not subject.hung:
@@ -275,6 +282,14 @@ def _saved_first(target: Target, folder: Path | None, seed: int) -> Iterator[_Tu
 def _tallies(subject: Subject) -> list[Tally]:
     fuzzed = (prop for prop in subject.model.properties if prop.fuzz_weight)
     return [Tally(subject, prop) for prop in fuzzed if subject.claims_cover(prop)]
+
+
+def _left_out(subject: Subject) -> Iterator[str]:
+    for prop in subject.model.properties:
+        if not subject.claims_cover(prop):
+            yield f"{prop.name} (not claimed)"
+        elif not prop.fuzz_weight:
+            yield f"{prop.name} (only `check` runs it)"
 
 
 def _topped_up(target: Target, lacking: Mapping[str, Evidence], seed: int) -> Iterator[_Turn]:

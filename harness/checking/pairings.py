@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from gateclock.loading import load, name_of
+from gateclock.loading import forget_edited, load, name_of
 from gateclock.models.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,6 +61,8 @@ def model_or_pairing(
     vary: Strategies | None = None,
 ) -> "Model | Pairing | str | None":
     """What a verb's keywords ask it to check against: `model`, or the pairing that the others describe."""
+    if isinstance(model, str):
+        forget_edited()
     if reference is None:
         if inputs is not None or pin or vary:
             raise InputError("`inputs`, `pin` and `vary` describe a pair, so they need a `reference`")

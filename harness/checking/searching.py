@@ -8,7 +8,7 @@ from functools import partial
 
 import hypothesis
 from hypothesis import Phase
-from hypothesis.errors import Flaky
+from hypothesis.errors import Flaky, InvalidArgument, Unsatisfiable
 from hypothesis.strategies import SearchStrategy
 from threadpoolctl import threadpool_limits
 
@@ -76,8 +76,12 @@ def try_drawn(
             hypothesis.target(worst.ratio)
 
     if count:
-        with _one_blas_thread(), suppress(_Stop, _Failed, Flaky):
-            for_each_draw(cases, search, count, seed, [*[Phase.target] * steer, *[Phase.shrink] * shrinks])
+        phases = [*[Phase.target] * steer, *[Phase.shrink] * shrinks]
+        try:
+            with _one_blas_thread(), suppress(_Stop, _Failed, Flaky):
+                for_each_draw(cases, search, count, seed, phases)
+        except (Unsatisfiable, InvalidArgument) as error:
+            raise InputError(f"the property {tally.prop.name!r} has no cases to draw: {error}") from error
     if errors:
         raise errors[0]
     return failures[-1] if failures else None

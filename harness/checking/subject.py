@@ -141,9 +141,8 @@ class Subject:
         return (self._engine.printed if isinstance(self._engine, Isolated) else "") or self._printed
 
     def claims_cover(self, prop: Property) -> bool:
-        return prop.needs in (None, *self.claims.supports) or (
-            prop.needs == "batch" and self.description.batches
-        )
+        claimed = {None, *self.claims.supports, *set(self.model.standard) - self.claims.excludes}
+        return prop.needs in claimed or (prop.needs == "batch" and self.description.batches)
 
     def trial(self, precision: Precision | None = None) -> Trial:
         return Trial(self, self.reference, Rounding.of(precision or self.precision), self.referee)
@@ -208,6 +207,10 @@ class Subject:
         ):
             for name in sorted(names.difference(known)):
                 raise unknown(what, name, known)
+        features = ["batch", *self.model.standard, *self.model.optional]
+        for prop in self.model.properties:
+            if prop.needs and prop.needs not in features:  # no engine could claim it, so it would never run
+                raise unknown(f"feature, needed by the property {prop.name!r}:", prop.needs, features)
 
     def _coarsest_precision(self) -> str:
         """Of what the engine declares and what the model's problems hold."""

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
+from gateclock.models.errors import InputError
+
 _USUAL_THRESHOLDS = gc.get_threshold()
 
 
@@ -33,6 +35,8 @@ def hosting_users_code() -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
             yield
+    except SystemExit as ended:  # its status would be read as our verdict
+        raise InputError(f"your code called sys.exit({ended.code!r}), so there is no verdict") from None
     finally:
         _divert_stdout()
         os.dup2(saved, 1)

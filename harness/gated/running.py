@@ -15,6 +15,7 @@ from gateclock.gated.predicting import Prediction, predict_subject
 from gateclock.gated.run_files import RunSource
 from gateclock.gated.subjects import Subject, load_subject
 from gateclock.gated.training import EngineError, Trainer
+from gateclock.loading import forget_edited
 from gateclock.models.gated.endpoint import Endpoint
 from gateclock.models.gated.problem import Problem
 from gateclock.pages import write_picture
@@ -130,6 +131,8 @@ def run(
     Only a certified problem is trained, unless `no_gate`. `out` is a folder for `run.png`, and `progress`
     shows a bar on stderr. An engine that fails raises `EngineError`, whose cause is its own exception.
     """
+    if isinstance(engine, str):
+        forget_edited()
     subject, trainer = load_subject(run, overrides), Trainer(engine)
     trainer.require_claims(subject.problem)
     picture = output_path(out, "run.png")

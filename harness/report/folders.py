@@ -29,7 +29,7 @@ def withdraw_pass(folder: Path, why: str) -> None:
     except InputError:
         return
     if report.verdict == "pass":
-        write_report(folder, _withdrawn(report, why))
+        write_report(folder, _withdrawn(report, why), page=_is_our_page(folder / PAGE_NAME))
 
 
 def withdraw_sharing(folder: Path, why: str) -> None:
@@ -83,6 +83,7 @@ class ReportFolder(ExitStack):
 def _require_replaceable(folder: Path) -> None:
     """A report replaces an earlier check's report, and never a proof or a file of the user's own."""
     if not _is_report(taken := folder / JSON_NAME) or not _is_our_page(taken := folder / PAGE_NAME):
+        withdraw_pass(folder, "a later check in this folder could not start")
         raise InputError(
             f"{taken} is not the report of a check; move it, or write the report to another folder"
         )

@@ -24,9 +24,11 @@ class Evidence:
     declined: int = 0
     # Whether the property may turn out not to apply. Merging adds these up, so it is a count.
     optional: int = 0
-    # The quantities that some case compared, and those that some case met and could not compare.
-    decided: set[str] = field(default_factory=set)
-    left_undecided: set[str] = field(default_factory=set)
+    # Whether the bounds are estimates, whose model itself limits how much may go undecided. A count too.
+    estimated: int = 0
+    # For each quantity, the cases that compared it, and those that met it and could not compare it.
+    decided: Counter[str] = field(default_factory=Counter)
+    left_undecided: Counter[str] = field(default_factory=Counter)
     # Cases that the engine claims and declined all the same, by the features of theirs that it may exclude.
     refused: Counter[frozenset[str]] = field(default_factory=Counter)
     # The features of the cases that the engine answered.
@@ -48,8 +50,10 @@ class Evidence:
     def shortfalls(self) -> list[str]:
         """Why this is too little for a pass, a phrase for each reason. The list is empty if it is enough."""
         found = [] if self.cases or self.is_inapplicable else ["no case was compared"]
-        if self.cases and (never := self.left_undecided - self.decided):
+        if self.cases and (never := self.left_undecided.keys() - self.decided.keys()):
             found.append(f"no case decided {_listed(never)}")
+        if self.cases and not self.estimated:
+            found += self._mostly_undecided()
         # To decline every case with a feature that may be excluded says just what excluding it would.
         refused = sum(count for features, count in self.refused.items() if features <= self.answered)
         if refused > self.cases > 0:
@@ -63,6 +67,14 @@ class Evidence:
                 "fix it, or say what the engine covers with gateclock.declare"
             )
         return found
+
+    def _mostly_undecided(self) -> list[str]:
+        """The few cases that a failing bound still decides are the easy ones, such as those of no steps."""
+        remedy = "draw cases that the bounds and the reference can decide"
+        if self.undecided > self.cases:
+            return [f"{self.undecided:,} cases were undecided and {self.cases:,} compared; {remedy}"]
+        seldom = {name for name, cases in self.decided.items() if self.left_undecided[name] > cases}
+        return [f"most cases left {_listed(seldom)} undecided; {remedy}"] if seldom else []
 
 
 def status_of(evidence: Evidence, failure: Failure | None) -> Status:

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 JSON_NAME, PAGE_NAME = "certificate.json", "certificate.html"
 
 
-def write_report(folder: Path, report: Report) -> None:
+def write_report(folder: Path, report: Report, *, page: bool = True) -> None:
+    """Write `report` to `folder` as JSON and, with `page`, as HTML."""
     write_text(folder / JSON_NAME, report.model_dump_json() + "\n", replace=True)
-    write_text(folder / PAGE_NAME, _page(report), replace=True)
+    if page:
+        write_text(folder / PAGE_NAME, _page(report), replace=True)
 
 
 def notebook_html(report: Report) -> str:

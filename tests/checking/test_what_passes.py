@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 import time
 from dataclasses import dataclass, replace
 from functools import partial
@@ -82,7 +83,125 @@ def test_a_quantity_that_no_case_decided_cannot_pass(fuzz_here):
     ):
         assert result.verdict == "inconclusive"
         assert "no case decided weights" in str(result)
-    assert gateclock.check(correct, model=toy(lambda case: math.inf if case.problem.size else 0.0))
+    assert gateclock.check(correct, model=toy(lambda case: math.inf if case.problem.size > 5 else 0.0))
+
+
+def test_a_property_that_most_cases_leave_undecided_cannot_pass(fuzz_here):
+    def right_at_first(problem, steps):
+        return idle(problem, steps) if problem.size else correct(problem, steps)
+
+    def picky(problem, steps):
+        if problem.size:
+            raise Unsupported("too large")
+        return halve(problem, steps)
+
+    for model, why in (
+        (toy(lambda case: math.inf if case.problem.size else 0.0), "most cases left weights undecided"),
+        (toy(reference=picky), "cases were undecided and"),
+    ):
+        for result in gateclock.check(right_at_first, model=model), fuzz_here(right_at_first, model=model):
+            assert result.verdict == "inconclusive" and why in str(result)
+
+
+def with_second_property(**changes):
+    """A model whose first property `idle` passes, and whose second it fails."""
+    model = toy(standard=["dense"])
+    (prop,) = model.properties
+    lenient = replace(toy(10.0).properties[0], name="lenient")
+    return replace(model, properties=[lenient, replace(prop, **changes)])
+
+
+def test_a_property_runs_unless_the_engine_excludes_the_standard_feature_that_it_needs():
+    model = with_second_property(needs="dense")
+    assert gateclock.check(idle, model=model).verdict == "fail"
+    report = gateclock.check(gateclock.declare(excludes=["dense"])(partial(idle)), model=model)
+    assert report and "agrees (not claimed)" in report.not_checked
+
+
+def test_a_property_that_could_never_run_is_refused():
+    with pytest.raises(InputError, match=r"needed by the property 'agrees'.*dense"):
+        gateclock.check(idle, model=with_second_property(needs="dens"))
+    with pytest.raises(InputError, match="'agrees' has no cases to draw"):
+        gateclock.check(correct, model=with_second_property(cases=st.nothing()))
+
+
+def test_fuzzing_names_the_properties_that_it_leaves_out(fuzz_here):
+    assert "agrees (only `check` runs it)" in str(fuzz_here(idle, model=with_second_property(fuzz_weight=0)))
+    fuzzed = fuzz_here(idle, model=with_second_property(needs="batch"))
+    assert fuzzed.to_json()["not_checked"] == ["agrees (not claimed)"]
+
+
+@pytest.mark.parametrize("form", [int, np.uint64, lambda whole: np.array([1, whole])])
+def test_large_whole_numbers_are_compared_exactly(form):
+    def counting(by):
+        return lambda problem, steps: {"weights": form(2**60 + by), "loss": 1.0}
+
+    model = toy(reference=counting(1))
+    assert gateclock.check(counting(1), model=model)
+    assert "is off by 1," in str(gateclock.check(counting(0), model=model))
+
+
+def test_an_infinity_equals_itself_and_nan_equals_nothing():
+    def verdict(got, expected):
+        model = toy(reference=lambda *_: {"weights": np.array([1, expected]), "loss": 1.0})
+        return gateclock.check(lambda *_: {"weights": np.array([1, got]), "loss": 1.0}, model=model)
+
+    assert verdict(-math.inf, -math.inf)
+    assert not verdict(math.inf, -math.inf) and not verdict(math.nan, math.nan)
+    assert "was compared with nan" in str(verdict(1.0, math.nan))
+
+
+@pytest.mark.parametrize("answer", [bool, np.bool_, lambda same: np.array([True, same])])
+def test_a_test_that_returns_false_has_failed(answer):
+    def test(trial, case):
+        got = trial.run(case.problem, 1)
+        trial.compare("loss", got["loss"], 1.0, 0.0, step=1)
+        return answer(got["weights"][0] == 0.5)
+
+    assert gateclock.check(correct, model=toy(test=test))
+    assert gateclock.check(idle, model=toy(test=test)).verdict == "fail"
+
+
+@pytest.mark.parametrize("truthy", [list, iter, lambda same: same.all])
+def test_require_takes_no_object_that_is_always_true(truthy):
+    def test(trial, case):
+        trial.require(truthy(trial.run(case.problem, 1)["weights"] == 0.5), "weights", "not halved", step=1)
+
+    with pytest.raises(InputError, match="not True or False"):
+        gateclock.check(idle, model=toy(test=test))
+
+
+MODEL_FILE = """
+import sys
+from dataclasses import replace
+from gateclock.properties.gated.model import MODEL as GATED
+MODEL = replace(GATED, gate=None, properties=[p for p in GATED.properties if p.name == "span"], {})
+"""
+
+
+def test_a_model_that_exits_gives_no_verdict(cli, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="raised SystemExit"):
+        gateclock.check(idle, model=toy(reference=lambda *_: sys.exit(0)))
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "exits.py").write_text(MODEL_FILE.format("regimes=lambda case: sys.exit(0)"))
+    assert "sys.exit(0)" in cli("check", "modal", "--model", "exits.py:MODEL").refusal()
+
+
+def test_a_model_given_by_name_is_its_file_as_it_is_now(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in "first", "second":
+        (tmp_path / "edited_model.py").write_text(MODEL_FILE.format(f"name={name!r}"))
+        assert gateclock.check(train, model="edited_model:MODEL").engines[0].model == name
+
+
+@pytest.mark.parametrize("model", [toy(), "mistyped"])
+def test_a_pass_is_withdrawn_without_touching_a_page_of_the_users(tmp_path, model):
+    gateclock.check(correct, model=toy(), out=tmp_path)
+    (tmp_path / "certificate.html").write_text("mine")
+    with pytest.raises(InputError):
+        gateclock.check(idle, model=model, out=tmp_path)
+    assert (tmp_path / "certificate.html").read_text() == "mine"
+    assert json.loads((tmp_path / "certificate.json").read_text())["verdict"] == "inconclusive"
 
 
 def test_a_test_may_itself_leave_a_quantity_undecided():

@@ -216,3 +216,14 @@ def test_a_batch_of_the_wrong_length_is_refused():
     trainer = Trainer(gateclock.declare(batch=lambda problems, steps: [])(lambda problem, steps: None))
     with pytest.raises(EngineError, match="a batch of 2 returned 0 results"):
         next(trainer.chunks([gateclock.problem()] * 2, 10, 10))
+
+
+def test_an_engine_given_by_name_is_its_files_as_they_are_now(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "edited_engine.py").write_text("from edited_kernel import train")
+    kernel, name = tmp_path / "edited_kernel.py", f"{tmp_path / 'edited_engine.py'}:train"
+    kernel.write_text("from gateclock.engines.gated.modal import modal\ntrain = lambda *call: modal(*call)")
+    assert gateclock.run("p1", name, **SHORT)
+    kernel.write_text("train = lambda *call: 1 / 0")
+    with pytest.raises(EngineError, match="ZeroDivisionError"):
+        gateclock.run("p1", name, **SHORT)
