@@ -3,6 +3,7 @@
 The work is in `checking.under_pytest`, which is imported once a gateclock test is met.
 """
 
+import sys
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import pytest
 
 STEP_ARGUMENTS = ("gateclock_gate", "gateclock_property", "gateclock_step")
 _NAME = "gateclock-session"
+# It has been imported if a suite may have been made.
+_STRAYS = "gateclock.checking.stray_suites"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -42,9 +45,21 @@ def pytest_make_collect_report(
     collector: pytest.Collector,
 ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
     report = yield
+    strays = sys.modules.get(_STRAYS)
+    module = collector.obj if strays and report.passed and type(collector) is pytest.Module else None
+    if strays and module and (complaint := strays.complaint(strays.left_in(module))):
+        report.outcome, report.longrepr = "failed", complaint
     if not report.passed:
         _withdraw(collector.config, collector.path)
     return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call() -> Generator[None]:
+    before = strays.waiting() if (strays := sys.modules.get(_STRAYS)) else set()
+    yield
+    if (strays := sys.modules.get(_STRAYS)) and (complaint := strays.complaint(strays.waiting() - before)):
+        pytest.fail(complaint, pytrace=False)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -1,6 +1,7 @@
 """A job's steps as pytest tests, and the reports of those that ran."""
 
 import re
+import sys
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from typing import Any, NoReturn
 import pytest
 from pydantic import BaseModel
 
+from gateclock.checking import stray_suites
 from gateclock.checking.job import Job, Step, targets_of
 from gateclock.checking.pairings import Function, Inputs, Strategies, model_or_pairing
 from gateclock.checking.subject import Target
@@ -29,7 +31,7 @@ _MAIN_JOB_OPTIONS = ("engine", "model", "precision", "timeout")
 _MAIN_JOB = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Suite:
     target: Target
     out: Path | str | None
@@ -72,6 +74,7 @@ def suite(
         out,
         seed,
     )
+    stray_suites.note_made(vars(test)["gateclock_suite"], sys._getframe(1))
     return pytest.mark.equivalence(test)
 
 
@@ -162,6 +165,7 @@ class Session:
 
     def parametrize(self, metafunc: pytest.Metafunc, argument: str) -> None:
         declared: _Suite | None = getattr(metafunc.function, "gateclock_suite", None)
+        stray_suites.note_collected(declared)
         name = metafunc.definition.nodeid if declared else _MAIN_JOB
         if name not in self._checks:
             self._checks[name] = self._check(name, metafunc.definition.path, declared)
@@ -310,6 +314,14 @@ class Session:
                 terminalreporter.section(inert(f"gateclock {name}".strip()))
                 terminalreporter.write_line(inert(report_text(draft.report, failures=False)))
                 terminalreporter.write_line(inert(f"Report: {draft.folders[0].path / PAGE_NAME}"))
+
+    def pytest_unconfigure(self) -> None:
+        """A selection or a skip leaves pytest's last line green, so the verdict comes after that line."""
+        reporter: Any = self._config.pluginmanager.get_plugin("terminalreporter")
+        for name, draft in self._drafts.items():
+            if reporter and draft.report is not None and draft.report.verdict == "inconclusive":
+                line = f"gateclock: NO PASS for {name or 'the main job'}: {draft.report.reason}"
+                reporter.write_line(inert(line), yellow=True, bold=True)
 
 
 def _looks_better_than_it_is(draft: _Draft) -> bool:

@@ -37,6 +37,23 @@ def test_one_line_checks_an_engine_and_a_partial_run_withdraws_its_pass(suite, t
     ended, report = suite("-k", "span")
     assert (report["verdict"], report["complete"]) == ("inconclusive", False)
     assert "INCONCLUSIVE: incomplete" in ended.out
+    last = "gateclock: NO PASS for test_mine.py::test_mine: incomplete: 2 of 3 checks did not run"
+    assert (ended.code, ended.out.splitlines()[-1]) == (0, last)
+
+
+def test_a_suite_that_pytest_would_never_run_is_an_error(python, tmp_path):
+    files = {
+        "inside": "def test_engine(): gateclock.suite('modal')",
+        "misnamed": "engine_tests = gateclock.suite('modal')",
+        "overwritten": "for name in 'modal', 'reduced': test_engine = gateclock.suite(name)",
+        "sound": "made = pytest.mark.skip(gateclock.suite('modal'))\nclass TestIt: test_engine = made",
+    }
+    for name, text in files.items():
+        (tmp_path / f"test_{name}.py").write_text(f"import gateclock, pytest\n{text}\n")
+    ended = python("-m", "pytest", "--continue-on-collection-errors")
+    assert ended.code == 1
+    blamed = [name for name in files if f"test_{name}.py, line 2, checks nothing" in ended.out]
+    assert blamed == ["inside", "misnamed", "overwritten"]
 
 
 def test_the_report_is_whole_under_xdist(suite):
@@ -144,7 +161,7 @@ def test_a_pass_is_withdrawn_when_its_tests_cannot_be_imported(suite, python, tm
 
 def test_a_suite_whose_every_property_is_unclaimed_is_no_green_run(python, engine_file, tmp_path):
     engine_file("")
-    only_batch = "test_mine = gateclock.suite(train, model=dataclasses.replace(model, properties=quick[-1:]))"
-    write_suites(tmp_path, only_batch)
+    only_batch = textwrap.dedent(SUITE).replace('"span", "resuming", "batch"', '"batch",')
+    (tmp_path / "test_mine.py").write_text(only_batch.format(engine="train", gate=None))
     ended = python("-m", "pytest")
     assert ended.code == 1 and "no property applies" in ended.out
