@@ -9,9 +9,9 @@ import importlib.util
 import inspect
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial, reduce
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
@@ -169,6 +169,29 @@ def changed_modules(one: Mapping[str, str], other: Mapping[str, str]) -> list[st
         The names of the modules that both hold, with different hashes.
     """
     return [name for name, digest in one.items() if other.get(name, digest) != digest]
+
+
+def hashes_on_disk(names: Iterable[str], engine: str) -> dict[str, str]:
+    """Fingerprint modules as this machine would import them, without importing any.
+
+    Args:
+        names: The modules' names.
+        engine: The name of the engine that imports them. If that has a file, its folder is searched first.
+
+    Returns:
+        As `user_modules` does, for those of them that were found.
+    """
+    place = engine.rpartition(":")[0]
+    roots = [str(Path(place).resolve().parent)] * place.endswith(".py") + [str(Path.cwd()), *sys.path]
+    hashes = {}
+    for name in names:
+        spec, folders = None, roots
+        for part in name.split("."):
+            spec = PathFinder.find_spec(part, folders)
+            folders = [str(Path(folder, part)) for folder in folders]
+        if spec and (digest := _hash_if_users(name, spec)):
+            hashes[name] = digest
+    return hashes
 
 
 def _hash_if_users(name: str, spec: ModuleSpec) -> str | None:

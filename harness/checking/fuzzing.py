@@ -22,7 +22,7 @@ from gateclock.checking.searching import try_drawn, try_each
 from gateclock.checking.subject import Subject, Target
 from gateclock.engines.adapter import Precision
 from gateclock.files import output_path
-from gateclock.loading import changed_modules
+from gateclock.loading import changed_modules, hashes_on_disk
 from gateclock.models.arrays import finite_number, whole_number
 from gateclock.models.errors import InputError
 from gateclock.pool import completed
@@ -219,6 +219,8 @@ def fuzz(
         try:
             with closing(finished):
                 for turn in (turn for _, turns in finished for turn in turns):
+                    if scheduler:  # a module that only some cases import may not have been loaded here
+                        code.update(hashes_on_disk(turn.code.keys() - code.keys(), target.name))
                     record(turn)
         except PicklingError:
             raise InputError(

@@ -429,3 +429,14 @@ def test_fuzzing_refuses_workers_that_hold_other_code(engine_file, tmp_path, mon
     monkeypatch.setattr(fuzzing, "completed", elsewhere)
     with pytest.raises(InputError, match=f"another version of .*{file[:4]}"):
         gateclock.fuzz(engine_file(LAZY), seconds=0.5)
+
+
+def test_fuzzing_compares_a_module_that_only_the_workers_have_loaded(engine_file, tmp_path, monkeypatch):
+    def elsewhere(shift, *_, **__):
+        yield 0, [turn._replace(code=turn.code | {"kernels.rare": "theirs"}) for turn in shift(0)]
+
+    (tmp_path / "kernels").mkdir()
+    (tmp_path / "kernels" / "rare.py").write_text("")
+    monkeypatch.setattr(fuzzing, "completed", elsewhere)
+    with pytest.raises(InputError, match=r"another version of kernels\.rare"):
+        gateclock.fuzz(engine_file("engine = train"), seconds=0.5, scheduler="never connected to")
