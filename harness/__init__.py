@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from gateclock.models.gated.problem import State as State
     from gateclock.models.gated.problem import Trace as Trace
     from gateclock.models.gated.runs import Run as Run
+    from gateclock.properties.anatomy import Anatomy as Anatomy
+    from gateclock.properties.common import common_properties as common_properties
     from gateclock.properties.model import Case as Case
     from gateclock.properties.model import Model as Model
     from gateclock.properties.model import Property as Property
@@ -42,6 +44,8 @@ _HOMES = {
     "Unsupported": "engines.adapter",
     "declare": "engines.adapter",
     "problem": "gated.run_files",
+    "Anatomy": "properties.anatomy",
+    "common_properties": "properties.common",
     "Case": "properties.model",
     "Model": "properties.model",
     "Property": "properties.model",

@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -90,6 +90,34 @@ def copied(tree: TreeT) -> TreeT:
     return copy.deepcopy(tree, made)
 
 
+def replaced(
+    tree: TreeT, changes: Mapping[str, Any], rebuild: Callable[..., Any] = dataclasses.replace, path: str = ""
+) -> TreeT:
+    """`tree`, found at `path`, with the numbers in `changes` at their paths, each in its old leaf's type.
+
+    `rebuild` makes the outermost dataclass, as `dataclasses.replace` does.
+    """
+    branches = branches_of(tree)
+    if branches is None:
+        return typing.cast(TreeT, _like(tree, changes[path])) if path in changes else tree
+    new = {name: replaced(branch, changes, path=_joined(path, name)) for name, branch in branches.items()}
+    kind: Any = type(tree)
+    if dataclasses.is_dataclass(tree):
+        made = rebuild(tree, **{name: one for name, one in new.items() if one is not branches[name]})
+    else:
+        made = (
+            kind(**new) if hasattr(tree, "_fields") else kind(new if hasattr(tree, "keys") else new.values())
+        )
+    return typing.cast(TreeT, made)
+
+
+def numpy_of(leaf: Any) -> NDArray[Any]:
+    """The number, array or tensor `leaf` as a NumPy array. A tensor of floats becomes float64."""
+    if is_tensor(leaf):
+        leaf = (leaf.double() if leaf.is_floating_point() else leaf).numpy(force=True)
+    return np.asarray(leaf)
+
+
 def is_strided_array(leaf: object) -> bool:
     """Whether `leaf` is a NumPy array whose layout an ordinary copy would lose."""
     return type(leaf) is np.ndarray and not (leaf.flags.c_contiguous or leaf.dtype.hasobject)
@@ -160,6 +188,14 @@ def from_plain(kind: Any, plain: Any, name: str) -> Any:
 
 def _joined(path: str, name: object) -> str:
     return f"{path}.{name}" if path else str(name)
+
+
+def _like(old: Any, new: Any) -> Any:
+    if is_tensor(old):
+        return old.new_tensor(new, requires_grad=old.requires_grad)
+    if isinstance(old, np.ndarray) or is_jax_array(old):
+        return old.__array_namespace__().asarray(new, dtype=old.dtype)
+    return int(new) if isinstance(old, int | np.integer) and new % 1 == 0 else float(new)
 
 
 def _same_bits(one: Any, other: Any) -> bool:

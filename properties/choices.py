@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,16 @@ class Choices:
     def strategy(self) -> st.SearchStrategy[Case]:
         rows = st.fixed_dictionaries({name: st.sampled_from(row) for name, row in self.table.items()})
         return st.builds(self.build, rows, st.integers(0, 2**32 - 1).map(np.random.default_rng))
+
+    def plan(self, count: int, examples: int = 0, fuzz_weight: float = 0.5) -> dict[str, Any]:
+        """The fields of a Property with `count` planned cases, `examples` drawn ones and `fuzz_weight`."""
+        planned = partial(self.planned, count=count)
+        return {
+            "cases": self.strategy(),
+            "planned": planned,
+            "examples": examples,
+            "fuzz_weight": fuzz_weight,
+        }
 
     def planned(self, random: np.random.Generator, count: int) -> Iterator[Case]:
         """The plainest case first; then each row is dealt out like a shuffled deck, again and again."""

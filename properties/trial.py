@@ -1,7 +1,7 @@
 """One case of one property: what a test runs engines through, and the comparisons that it records."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -85,6 +85,8 @@ class Trial:
     reference: Engine
     rounding: Rounding
     referee: Engine | None = None
+    # Whether the model says that its bounds are estimates.
+    estimated: bool = False
     comparisons: list[Comparison] = field(default_factory=list)
     regimes: set[str] = field(default_factory=set)
     # For each term of the update, the least relative error in it that this case would have shown.
@@ -104,6 +106,18 @@ class Trial:
     def run(self, problem: Any, steps: int) -> Any:
         """The engine's result after `steps` updates of `problem`."""
         return self.engine.run(problem, steps)
+
+    def allowances(self, got: Any, expected: Any, run: Callable[[], Any]) -> dict[str, Array]:
+        """Estimate how far rounding may put each entry of the result `got` from the result `expected`.
+
+        `run` computes the same result as torch tensors, and is repeated with noise in place of rounding.
+        The runs stop once the gaps are covered. It returns the bounds of each part, by its path.
+        """
+        from gateclock.properties.estimates import estimated  # it imports torch, which takes a second
+
+        if not self.estimated:
+            raise InputError("its bounds are estimates, which the report must say: give Model estimated=True")
+        return estimated(got, expected, run, self.rounding)
 
     def compare(
         self, quantity: str, got: Any, expected: Any, allowed: Any, *, step: int, note: str = ""

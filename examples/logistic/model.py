@@ -4,18 +4,19 @@ gateclock check examples/logistic/trainers.py:train --model examples/logistic/mo
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
-from gateclock import Case, Model, Property, Trial
+from gateclock import Anatomy, Case, Model, Property, common_properties
 
-Result = dict[str, np.ndarray]
+Result = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Regression:
-    """Rows `x` (n, d), labels `y` of 0 or 1, and the state to start from."""
+    """Rows `x` (n, d) with whole-number labels `y` of 0 or 1, and the state to start from."""
 
     x: np.ndarray
     y: np.ndarray
@@ -23,73 +24,65 @@ class Regression:
     velocity: np.ndarray
     eta: float
     momentum: float
+    # Rows that an engine may score, but must not train on.
+    x_heldout: np.ndarray | None = None
 
 
 def reference(problem: Regression, steps: int) -> Result:
-    x, w, v = problem.x, problem.weights, problem.velocity
+    """It computes with torch and returns tensors, so gateclock can estimate the allowed gaps."""
+    import torch  # here, so that the process of a NumPy engine does not load it
+
+    arrays = problem.x, problem.y, problem.weights, problem.velocity
+    x, y, w, v = (torch.tensor(array, dtype=torch.float64) for array in arrays)
     for _ in range(steps):
-        probability = np.exp(-np.logaddexp(0, -x @ w))
-        v = problem.momentum * v + x.T @ (probability - problem.y) / len(x)
+        # 1/2 + tanh/2 is the sigmoid in its least accurate common form, so engines may use any other.
+        probability = 0.5 + 0.5 * torch.tanh(x @ w / 2)
+        v = problem.momentum * v + x.T @ (probability - y) / len(x)
         w = w - problem.eta * v
     return {"weights": w, "velocity": v}
 
 
-def rounding_error(problem: Regression, steps: int, u: float) -> Result:
-    """How far rounding can move each entry, to first order in the unit roundoff u.
-
-    A sum of k products errs by at most k u times the sum of their sizes, in any order. Each input costs
-    one more u, since an engine may round it to its own precision.
-    """
-    x, (n, d) = abs(problem.x), problem.x.shape
-    error_w, error_v = u * abs(problem.weights), u * abs(problem.velocity)
-    for t in range(steps):
-        w, v = map(abs, reference(problem, t).values())
-        error_logit = x @ (error_w + (d + 1) * u * w)
-        # The sigmoid's slope is at most 1/4. Its exp, sum and quotient, and less y, add at most 8 u.
-        error_residual = error_logit / 4 + 8 * u
-        # A residual is at most 1 in size. The mean has n products, a rounded x and a division.
-        error_gradient = x.T @ (error_residual + (n + 2) * u) / n
-        # Each update has a rounded constant, a product and a sum.
-        size_v = problem.momentum * v + x.mean(axis=0)
-        error_v = problem.momentum * error_v + error_gradient + 3 * u * size_v
-        error_w = error_w + problem.eta * error_v + 3 * u * (w + problem.eta * size_v)
-    return {"weights": error_w, "velocity": error_v}
-
-
-def agrees(trial: Trial, case: Case) -> None:
-    got, expected = trial.run(case.problem, case.steps), trial.reference(case.problem, case.steps)
-    for name, error in rounding_error(case.problem, case.steps, trial.rounding.unit).items():
-        # Twice, because the reference rounds too.
-        trial.compare(name, got[name], expected[name], 2 * error, step=case.steps)
-
-
 @st.composite
 def cases(draw: st.DrawFn) -> Case:
-    n, d = draw(st.integers(1, 70)), draw(st.integers(1, 20))
-    random = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n, h, d = draw(st.integers(1, 70)), draw(st.integers(1, 9)), draw(st.integers(1, 20))
+    random = np.random.default_rng(seed := draw(st.integers(0, 2**32)))
     problem = Regression(
         x=random.normal(size=(n, d)),
-        y=random.integers(0, 2, n).astype(float),
+        y=random.integers(0, 2, n),
+        x_heldout=random.normal(size=(h, d)),
         weights=random.normal(size=d) * draw(st.sampled_from([1, 0, 30, 1000])),
         velocity=random.normal(size=d) * draw(st.sampled_from([1, 0])),
         eta=draw(st.floats(0.01, 1)),
         momentum=draw(st.floats(0.1, 0.99) | st.just(0.0)),
     )
-    return Case(problem, steps=draw(st.integers(1, 5)))
+    return Case(problem, steps=draw(st.integers(1, 5)), seed=seed)
 
 
+ANATOMY = Anatomy(
+    arrays={
+        "x": "rows features",
+        "y": "rows",
+        "x_heldout": "heldout features",
+        "weights": "features",
+        "velocity": "features",
+    },
+    settings={"eta": 1.0, "momentum": 0.0},
+    state={"weights": "weights", "velocity": "velocity"},
+)
+SHORT_RUNS = Property(
+    name="short runs",
+    claim="From any state, a run matches the reference to within rounding.",
+    test=ANATOMY.agrees,
+    cases=cases(),
+    examples=100,
+)
 MODEL = Model(
     name="logistic",
     problem_type=Regression,
     references=[reference],
-    properties=[
-        Property(
-            name="short runs",
-            claim="From any state, weights and velocity match the reference to within rounding.",
-            test=agrees,
-            cases=cases(),
-            examples=100,
-        )
-    ],
+    properties=[SHORT_RUNS, *common_properties(ANATOMY, cases())],
+    simpler=ANATOMY.simpler,
+    least_steps=1,
+    estimated=True,
     not_checked=["Runs of more than five steps."],
 )

@@ -145,7 +145,8 @@ class Subject:
         return prop.needs in claimed or (prop.needs == "batch" and self.description.batches)
 
     def trial(self, precision: Precision | None = None) -> Trial:
-        return Trial(self, self.reference, Rounding.of(precision or self.precision), self.referee)
+        rounding = Rounding.of(precision or self.precision)
+        return Trial(self, self.reference, rounding, self.referee, self.model.estimated)
 
     @cached_property
     def referee(self) -> Engine | None:

@@ -1,5 +1,6 @@
-"""Comparing two traces of one run, under its allowance."""
+"""The parts of a gated problem and its trace, and how two traces of one run are compared."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from inspect import unwrap
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from gateclock.engines.gated.reduced import reduced
 from gateclock.models.gated.problem import Problem, State, Trace
+from gateclock.properties.anatomy import Anatomy, Bounds
 from gateclock.properties.gated.bounds import MAX_LOGIT, Allowance, allowance
+from gateclock.properties.gated.cases import with_arrays
 from gateclock.properties.trial import Trial, infinite_if_nan, norm
 
 RISKS = ("train_risk", "heldout_risk")
@@ -16,39 +19,44 @@ PAPER_FIGURE = "largest gap as a share of the paper's atol = rtol = 2e-10"
 _LATER_STEPS = 4
 
 
-def compare_state(trial: Trial, got: State, expected: State, allowed: Allowance, note: str = "") -> None:
-    steps = len(allowed.train_risk) - 1
-    for name in ("q", "m", "z"):
-        bound = infinite_if_nan(getattr(allowed, name))
-        trial.compare(
-            f"final.{name}", getattr(got, name), getattr(expected, name), bound, step=steps, note=note
-        )
+def bounds_of(allowed: Allowance) -> Bounds:
+    """The gaps in `allowed`, by the path of each part of a trace. A curve's end where they give out."""
+    bounds = {f"final.{name}": getattr(allowed, name) for name in "qmz"}
+    bounds |= {name: getattr(allowed, name)[: allowed.decided_steps] for name in RISKS}
+    return {path: infinite_if_nan(bound) for path, bound in bounds.items()}
+
+
+def _bounds(trial: Trial, problem: Problem, steps: int, resumed_at: int) -> Bounds:
+    return bounds_of(allowance(problem, steps, trial.rounding, resumed_at=resumed_at))
+
+
+ANATOMY = Anatomy(
+    arrays={
+        "start.m": "rows",
+        "start.q": "rules",
+        "phi_train": "rows rules",
+        "phi_heldout": "heldout rules",
+        "y_train": "rows",
+        "y_heldout": "heldout",
+        "theta": "rules",
+    },
+    settings={"p": 1}
+    | dict.fromkeys(["lambda_q", "lambda_m", "lambda_z", "start.z"], 0.0)
+    | dict.fromkeys(["mu", "eta", "beta"], 1.0),
+    state={f"start.{name}": f"final.{name}" for name in "qmz"},
+    outputs=dict.fromkeys(RISKS, "steps"),
+    heldout_outputs=["heldout_risk"],
+    bounds=_bounds,
+    rebuild=with_arrays,
+)
 
 
 def compare_traces(
-    trial: Trial,
-    got: Trace,
-    expected: Trace,
-    allowed: Allowance,
-    risks: tuple[str, ...] = RISKS,
-    note: str = "",
+    trial: Trial, got: Trace, expected: Trace, allowed: Allowance, but: Sequence[str] = (), note: str = ""
 ) -> None:
-    compare_state(trial, got.final, expected.final, allowed, note)
-    compare_risks(trial, got, expected, allowed, risks, note)
-
-
-def compare_risks(
-    trial: Trial,
-    got: Trace,
-    expected: Trace,
-    allowed: Allowance,
-    risks: tuple[str, ...] = RISKS,
-    note: str = "",
-) -> None:
-    count = allowed.decided_steps
-    for name in risks:
-        ours, theirs, bounds = (getattr(source, name)[:count] for source in (got, expected, allowed))
-        trial.compare_curve(name, ours, theirs, infinite_if_nan(bounds), note=note)
+    """Compare `got` with `expected` under `allowed`, leaving out the paths in `but`."""
+    bounds = {path: bound for path, bound in bounds_of(allowed).items() if path not in but}
+    ANATOMY.compare(trial, got, expected, bounds, len(allowed.train_risk) - 1, note)
 
 
 def reference_run(trial: Trial, problem: Problem, steps: int) -> tuple[Trace, Allowance]:

@@ -2,55 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from gateclock.models.arrays import Array
 from gateclock.models.gated.problem import Problem
-from gateclock.properties.common import repeated_calls, untouched
+from gateclock.properties.common import common_property
 from gateclock.properties.gated import cases
-from gateclock.properties.gated.agreement import against_reference
+from gateclock.properties.gated.agreement import ANATOMY, against_reference
 from gateclock.properties.model import Case, Property
-from gateclock.properties.trial import Trial, norm
+from gateclock.properties.trial import Trial
 
-_NUMBERS = ("beta", "mu", "eta", "lambda_q", "lambda_m", "lambda_z")
 _LARGEST_BATCH = 67
-
-
-def _neighbours(problem: Problem) -> Iterator[tuple[str, Problem]]:
-    """The problem with one thing changed: what a cache with a careless key takes for the same problem."""
-
-    def nudged(array: Array) -> Array:
-        # An entry in the middle, since a key is often made from the first or last few.
-        other = array.copy()
-        other.flat[array.size // 2] += 0.5 * norm(array) / array.size**0.5 or 0.5
-        return other
-
-    for name in _NUMBERS:
-        value = getattr(problem, name)
-        other: Any = 0.75 * value or 0.25 / problem.eta
-        yield name, replace(problem, **{name: other})
-        # Far less than a printed or float32 key would tell apart.
-        yield f"the last digits of {name}", replace(problem, **{name: (1 + 2**-27) * value})
-    yield "p", replace(problem, p=problem.p + 1)
-    yield (
-        "start.z",
-        replace(problem, start=replace(problem.start, z=0.75 * problem.start.z + 0.25 / problem.beta)),
-    )
-    yield "start.q", replace(problem, start=replace(problem.start, q=nudged(problem.start.q)))
-    yield "start.m", replace(problem, start=replace(problem.start, m=nudged(problem.start.m)))
-    targets = ("y_train", "y_heldout") if problem.theta is None else ("theta",)
-    for name in ("phi_train", "phi_heldout", *targets):
-        yield name, cases.with_arrays(problem, **{name: nudged(getattr(problem, name))})
-
-
-def _repeated_calls(trial: Trial, case: Case) -> None:
-    for name, neighbour in _neighbours(case.problem):
-        against_reference(trial, case.problem, case.steps)
-        against_reference(trial, neighbour, case.steps, note=f" (called again with {name} changed)")
-        if trial.first_mismatch():
-            return
 
 
 def _batch(trial: Trial, case: Case) -> None:
@@ -58,7 +20,7 @@ def _batch(trial: Trial, case: Case) -> None:
     problem: Problem = case.problem
     random, size = np.random.default_rng(case.seed), case.seed % _LARGEST_BATCH + 1
     if case.seed // _LARGEST_BATCH % 2:
-        others = [neighbour for _, neighbour in _neighbours(problem)]
+        others = [neighbour for _, neighbour in ANATOMY.neighbours(problem)]
     else:
         claims = trial.engine.claims
         in_span = {"target": ["in span"]} if "out-of-span" in claims.excludes else {}
@@ -90,12 +52,13 @@ def _planned_batches(random: np.random.Generator) -> Iterator[Case]:
             yield replace(case, seed=(case.seed // 256 * 2 + near) * _LARGEST_BATCH + size - 1)
 
 
-_REPEATED = cases.runs([((5, 3, 4), 2), ((33, 17, 129), 1)], **cases.LIVELY)
+_TWO_SIZES = [((5, 3, 4), 2), ((33, 17, 129), 1)]
+_REPEATED = cases.runs(_TWO_SIZES, **cases.LIVELY)
 _BATCHED = cases.runs([((5, 3, 4), 2), ((33, 17, 129), 7), ((7, 2, 7), 33)], **cases.LIVELY)
 
 PROPERTIES = [
-    repeated_calls(_repeated_calls, _REPEATED.strategy(), lambda random: _REPEATED.planned(random, 5)),
-    untouched(cases.runs([((5, 3, 4), 2), ((33, 17, 129), 1)]).strategy()),
+    common_property("repeated-calls", ANATOMY, **_REPEATED.plan(5, fuzz_weight=0.1)),
+    common_property("untouched", ANATOMY, **cases.runs(_TWO_SIZES).plan(0, 12, fuzz_weight=0.2)),
     Property(
         name="batch",
         claim="Each member of a batch gets the result that it would get alone.",

@@ -11,9 +11,10 @@ from gateclock.models.gated.problem import Gate, Problem, State
 from gateclock.models.trees import first_difference
 from gateclock.properties.gated import cases, corners, named_runs, terms
 from gateclock.properties.gated.agreement import (
+    ANATOMY,
     RISKS,
     against_reference,
-    compare_risks,
+    compare_traces,
     note_paper_criterion,
     reference_run,
     whole_run,
@@ -93,7 +94,7 @@ def _divergence(trial: Trial, case: Case) -> None:
         message = f"the run provably diverges, yet its {name} is finite after {case.steps} steps"
         trial.require(not finite, "divergence hidden", message, step=case.steps)
     # The state has no value to compare, but the curves do until they leave the range.
-    compare_risks(trial, got, *reference_run(trial, problem, case.steps))
+    compare_traces(trial, got, *reference_run(trial, problem, case.steps), but=list(ANATOMY.state.values()))
 
 
 def _diverging(case: Case) -> Case:
@@ -197,18 +198,13 @@ PROPERTIES = [
         name="referee",
         claim="Short runs agree with 50-digit arithmetic on sympy's gradient.",
         test=_against_referee,
-        cases=_TINY.strategy(),
-        examples=10,
-        planned=lambda random: _TINY.planned(random, 34),
+        **_TINY.plan(34, 10, fuzz_weight=1),
     ),
     Property(
         name="divergence",
         claim="A run that provably diverges returns nonfinite values.",
         test=_divergence,
-        cases=_DIVERGING.strategy(),
-        examples=0,
-        planned=lambda random: _DIVERGING.planned(random, 2),
-        fuzz_weight=0.1,
+        **_DIVERGING.plan(2, fuzz_weight=0.1),
     ),
     _ablation("decay-only", "A gate that gets weight decay alone agrees with the reference."),
     _ablation("frozen", "A frozen gate agrees with the reference."),

@@ -1,16 +1,18 @@
 """The gated model, as the harness sees it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from gateclock.engines.adapter import Unsupported
 from gateclock.engines.gated import BUILT_IN
 from gateclock.models.gated.problem import Problem, Trace, read_trace
+from gateclock.properties.anatomy import plainer
 from gateclock.properties.gated import calls, cases, closure, corners, invariance
+from gateclock.properties.gated.agreement import ANATOMY
 from gateclock.properties.gated.diagnosis import explain
 from gateclock.properties.gated.named_runs import GATE
-from gateclock.properties.gated.simplifying import simpler
 from gateclock.properties.model import Case, Model
 
 _REFEREE_OPERATIONS = 300_000
@@ -29,6 +31,16 @@ def _features(problem: Problem) -> Iterator[str]:
         yield "out-of-span"
     if problem.gate != "learned":
         yield problem.gate
+
+
+def _simpler(problem: Problem) -> Iterator[Problem]:
+    yield from ANATOMY.simpler(problem)
+    # A fault in the gate depends on the logit beta z, so these keep it, or bring it in by degrees.
+    start = problem.start
+    for beta in map(float, plainer(problem.beta, 1.0)):
+        yield replace(problem, beta=beta, start=replace(start, z=problem.beta * start.z / beta))
+    if abs(problem.beta * start.z) > 8:
+        yield from (replace(problem, start=replace(start, z=share * start.z)) for share in (0.5, 0.8))
 
 
 def _regimes(case: Case) -> Iterator[str]:
@@ -77,7 +89,7 @@ MODEL = Model(
     standard=("out-of-span",),
     optional=("decay-only", "frozen"),
     regimes=_regimes,
-    simpler=simpler,
+    simpler=_simpler,
     least_steps=0,
     explain=explain,
     gate=GATE,

@@ -1,11 +1,12 @@
 """Comparing two traces of one run, and a trace with itself."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from gateclock.models.arrays import Array
-from gateclock.models.quasiregular.problem import CURVES, PARTS, Problem, State, Trace, Weights
+from gateclock.models.quasiregular.problem import CURVES, PARTS, Problem, Trace, Weights
+from gateclock.properties.anatomy import Anatomy, Bounds
 from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.quasiregular import slips
 from gateclock.properties.quasiregular.balls import Ball
@@ -13,6 +14,34 @@ from gateclock.properties.quasiregular.bounds import RUNS, Allowance, allowance
 from gateclock.properties.trial import Trial, infinite_if_nan
 
 _IN_ORDER_OF_CAUSE = "m", "v", "weights"
+_AXES = dict(zip(Weights._fields, ["a in", "a", "b a", "b", "out b", "out"], strict=True))
+_LAYERS = {f"{part}.{layer}": axes for part in PARTS[::-1] for layer, axes in _AXES.items()}
+
+
+def _layer_bounds(problem: Problem, part: str, flat: Array) -> dict[str, Array]:
+    layers = slips.unpacked(problem, infinite_if_nan(flat))
+    return {f"final.{part}.{name}": bound for name, bound in layers._asdict().items()}
+
+
+def _bounds_of(problem: Problem, allowed: Allowance) -> Bounds:
+    bounds = {"final.count": np.array(0.0)}
+    for part in _IN_ORDER_OF_CAUSE:
+        bounds |= _layer_bounds(problem, part, allowed.final[PARTS.index(part)])
+    return bounds | dict(
+        zip(CURVES, infinite_if_nan(allowed.curves[:, : allowed.decided_steps + 1]), strict=True)
+    )
+
+
+ANATOMY = Anatomy(
+    arrays={f"start.{path}": axes for path, axes in _LAYERS.items()}
+    | dict.fromkeys(["x_train", "y_train"], "rows")
+    | dict.fromkeys(["x_heldout", "y_heldout", "f_heldout", "exceptional", "interior"], "heldout"),
+    settings={"start.count": 0, "eta": 1e-3, "beta1": 0.9, "beta2": 0.999, "epsilon": 1e-8},
+    state={f"start.{path}": f"final.{path}" for path in [*_LAYERS, "count"]},
+    outputs=dict.fromkeys(CURVES, "steps"),
+    heldout_outputs=CURVES[1:],
+    bounds=lambda trial, problem, steps, _: _bounds_of(problem, allowance(problem, steps, trial.rounding)),
+)
 
 
 def against_reference(
@@ -21,48 +50,17 @@ def against_reference(
     """Compare the engine's run with the reference's, and with itself. Returns both, and the allowance."""
     got, expected = trial.run(problem, steps), trial.reference(problem, steps)
     allowed = allowance(problem, steps, trial.rounding)
-    compare_traces(trial, problem, got, expected, allowed, note=note)
+    ANATOMY.compare(trial, got, expected, _bounds_of(problem, allowed), steps, note)
+    if steps > 1:
+        whole = allowed.decided_steps == steps
+        trial.regimes.add("compared to its end" if whole else "rounding amplified: compared in part")
     if np.isfinite(final := slips.packed(got.final)).all():
         _last_scores(trial, problem, got, final[0], note)
         if steps == 1:
-            _own_update(trial, problem, got.final, note)
+            _own_update(trial, problem, got, note)
     elif np.abs(slips.packed(expected.final)).max() < trial.rounding.huge**0.25:
         raise Fault(FailureKind.NONFINITE, f"the state is not finite after {steps} steps")
     return got, expected, allowed
-
-
-def compare_traces(
-    trial: Trial,
-    problem: Problem,
-    got: Trace,
-    expected: Trace,
-    allowed: Allowance,
-    curves: Sequence[str] = CURVES,
-    note: str = "",
-) -> None:
-    steps = len(got.offset) - 1
-    counts = got.final.count, expected.final.count
-    if counts[0] != counts[1]:  # agreement on the count alone must not make a case look decided
-        trial.compare("final.count", *counts, 0.0, step=steps, note=note)
-    for part in _IN_ORDER_OF_CAUSE:
-        bounds = slips.unpacked(problem, allowed.final[PARTS.index(part)])
-        _compare_layers(trial, got.final, part, getattr(expected.final, part), bounds, steps, note)
-    end = allowed.decided_steps + 1
-    for name in curves:
-        bounds = infinite_if_nan(allowed.curves[CURVES.index(name)])
-        trial.compare_curve(
-            name, getattr(got, name)[:end], getattr(expected, name)[:end], bounds[:end], note=note
-        )
-    if steps > 1:
-        trial.regimes.add("compared to its end" if end > steps else "rounding amplified: compared in part")
-
-
-def _compare_layers(
-    trial: Trial, got: State, part: str, expected: Weights, bounds: Weights, step: int, note: str
-) -> None:
-    layers = zip(Weights._fields, getattr(got, part), expected, bounds, strict=True)
-    for name, ours, theirs, allowed in layers:
-        trial.compare(f"final.{part}.{name}", ours, theirs, infinite_if_nan(allowed), step=step, note=note)
 
 
 @np.errstate(all="ignore")
@@ -81,10 +79,11 @@ def _last_scores(trial: Trial, problem: Problem, got: Trace, weights: Array, not
 
 
 @np.errstate(all="ignore")
-def _own_update(trial: Trial, problem: Problem, final: State, note: str) -> None:
+def _own_update(trial: Trial, problem: Problem, got: Trace, note: str) -> None:
     """The step must follow from the moments returned. The gradient's rounding does not blur this."""
     start, count = slips.packed(problem.start)[0], problem.start.count + 1.0
-    m, v = (Ball.given(moment, trial.rounding) for moment in slips.packed(final)[1:])
-    expected = slips.unpacked(problem, start - slips.update(problem, m.value, v.value, count))
-    bounds = slips.unpacked(problem, RUNS * slips.weight_slips(problem, start, m, v, count))
-    _compare_layers(trial, final, "weights", expected, bounds, 1, f", against its own moments{note}")
+    m, v = (Ball.given(moment, trial.rounding) for moment in slips.packed(got.final)[1:])
+    weights = slips.unpacked(problem, start - slips.update(problem, m.value, v.value, count))
+    expected = replace(got, final=replace(got.final, weights=weights))
+    bounds = _layer_bounds(problem, "weights", RUNS * slips.weight_slips(problem, start, m, v, count))
+    ANATOMY.compare(trial, got, expected, bounds, 1, f", against its own moments{note}")

@@ -1,18 +1,18 @@
-"""The engine computes what the reference does."""
+"""The properties of the quasiregular model, and the cases that each is tried on."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from hypothesis import strategies as st
 
-from gateclock.models.arrays import Array
-from gateclock.models.quasiregular.problem import CURVES, PARTS, Problem
-from gateclock.properties.common import repeated_calls, untouched
+from gateclock.models.quasiregular.problem import CURVES
+from gateclock.properties.common import common_property, reordered
 from gateclock.properties.model import Case, Property
 from gateclock.properties.quasiregular import cases
-from gateclock.properties.quasiregular.agreement import against_reference
-from gateclock.properties.quasiregular.cases import CALM, LEAST, PAPER, RAGGED, SQUARE, TALL, TINY, changed
+from gateclock.properties.quasiregular.agreement import ANATOMY, against_reference
+from gateclock.properties.quasiregular.cases import CALM, LEAST, PAPER, RAGGED, SQUARE, TALL, TINY
 from gateclock.properties.trial import Curves, Trial
 
 PAPER_STEPS, LONGEST = 8, 1200
@@ -45,37 +45,6 @@ def _against_referee(trial: Trial, case: Case) -> None:
     against_reference(trial, replace(case.problem, beta1=0.0), 1, ", with beta1 = 0")
 
 
-def _neighbours(problem: Problem) -> Iterator[tuple[str, Problem]]:
-    """The problem with one thing changed: what a cache with a careless key takes for the same problem."""
-
-    def nudged(array: Array) -> Array:
-        other = array.copy()
-        other.flat[array.size // 2] = 1.5 * array.flat[array.size // 2] + 0.125
-        return other
-
-    for name in ("eta", "beta1", "beta2", "epsilon"):
-        yield name, changed(problem, name, 0.75 * getattr(problem, name) or 0.5)
-    for name in ("x_train", "y_train", "x_heldout", "y_heldout"):
-        yield name, changed(problem, name, nudged(getattr(problem, name)))
-    yield "f_heldout", replace(problem, f_heldout=problem.f_heldout + 0.125)
-    for name in ("exceptional", "interior"):
-        yield name, changed(problem, name, np.roll(getattr(problem, name), 1))
-    start = problem.start
-    yield "start.count", replace(problem, start=replace(start, count=start.count + 1))
-    for part in PARTS:
-        layers = getattr(start, part)
-        other = changed(start, part, layers._replace(w2=nudged(layers.w2)))
-        yield f"start.{part}", replace(problem, start=other)
-
-
-def _repeated_calls(trial: Trial, case: Case) -> None:
-    for name, neighbour in _neighbours(case.problem):
-        trial.run(case.problem, case.steps)
-        against_reference(trial, neighbour, case.steps, f", called again with {name} changed")
-        if trial.first_mismatch():
-            return
-
-
 _SMALL_STEPS = cases.runs([(TINY, 1), (LEAST, 1), (SQUARE, 1)])
 _LARGE_STEPS = cases.runs([(RAGGED, 1), (TALL, 1)])
 _SHORT = cases.runs([(TINY, 2), (SQUARE, 7)])
@@ -83,6 +52,8 @@ _CALM = cases.runs([(TINY, 2), (SQUARE, 7), (RAGGED, 7), (TINY, 67)], **CALM)
 _LONGEST = cases.runs([(TINY, LONGEST)], weights=["initial"], eta=[1e-4], count=[0], moments=["zero"])
 _REFEREED = cases.runs([(TINY, 1), (LEAST, 1), (TINY, 2)])
 _REPEATED = cases.runs([(TINY, 1), (TINY, 2)], **CALM)
+_FEW = cases.runs([(TINY, 2), (RAGGED, 1), (TINY, 2)], **CALM)
+_SPLIT = cases.runs([(TINY, 2), (TINY, 4)], **CALM)
 
 
 def _planned_steps(random: np.random.Generator) -> Iterator[Case]:
@@ -131,10 +102,17 @@ PROPERTIES = [
         name="referee",
         claim="On a tiny network, gradients and steps agree with 200-bit differentiation of the risk.",
         test=_against_referee,
-        cases=_REFEREED.strategy(),
-        examples=0,
-        planned=lambda random: _REFEREED.planned(random, 7),
+        **_REFEREED.plan(7, fuzz_weight=1),
     ),
-    repeated_calls(_repeated_calls, _REPEATED.strategy(), lambda random: _REPEATED.planned(random, 1)),
-    untouched(_REPEATED.strategy(), examples=4),
+    common_property("repeated-calls", ANATOMY, **_REPEATED.plan(1, fuzz_weight=0.1)),
+    common_property("untouched", ANATOMY, **_REPEATED.plan(0, 4, fuzz_weight=0.2)),
+    common_property("heldout-invariance", ANATOMY, **_FEW.plan(4)),
+    common_property("resuming", ANATOMY, **_SPLIT.plan(4)),
+    Property(
+        name="unit-order",
+        claim="Permuting the hidden units only permutes the state.",
+        test=partial(reordered, ("a", "b"), ANATOMY),
+        **_FEW.plan(4),
+    ),
+    common_property("row-order", ANATOMY, **_FEW.plan(4)),
 ]

@@ -7,9 +7,9 @@ import numpy as np
 from gateclock.engines.quasiregular import BUILT_IN
 from gateclock.models.quasiregular.problem import Problem, read_trace
 from gateclock.properties.model import Case, Model
-from gateclock.properties.quasiregular import cases, closure, invariance
+from gateclock.properties.quasiregular import cases, closure
+from gateclock.properties.quasiregular.agreement import ANATOMY
 from gateclock.properties.quasiregular.diagnosis import explain
-from gateclock.properties.quasiregular.simplifying import simpler
 
 
 def _regimes(case: Case) -> Iterator[str]:
@@ -36,14 +36,14 @@ MODEL = Model(
     name="quasiregular",
     precisions=("float64", "float32"),
     problem_type=Problem,
-    properties=[*closure.PROPERTIES, *invariance.PROPERTIES],
+    properties=closure.PROPERTIES,
     references=("backprop", "autograd"),
     engines=BUILT_IN,
     checked=("autograd", "backprop"),
     read_result=read_trace,
     referee="exact",
     regimes=_regimes,
-    simpler=simpler,
+    simpler=ANATOMY.simpler,
     least_steps=0,
     explain=explain,
     not_checked=(
