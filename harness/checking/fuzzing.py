@@ -17,7 +17,7 @@ import numpy as np
 from gateclock.checking.attempts import Attempt, Tally
 from gateclock.checking.case_files import out_folder, saved_cases, with_saved_case
 from gateclock.checking.investigating import after, investigate
-from gateclock.checking.pairings import Function, Inputs, Strategies, model_or_pairing
+from gateclock.checking.pairings import Function, Inputs, Settings, Strategies, model_or_pairing
 from gateclock.checking.searching import try_drawn, try_each
 from gateclock.checking.subject import Subject, Target
 from gateclock.engines.adapter import Precision
@@ -146,6 +146,7 @@ def fuzz(
     inputs: Inputs | None = None,
     pin: Iterable[str] = (),
     vary: Strategies | None = None,
+    settings: Settings | None = None,
     model: Model | str | None = None,
     precision: Precision | None = None,
     seed: int | None = None,
@@ -157,7 +158,7 @@ def fuzz(
     """Search for failures of an engine on all cores or a cluster.
 
     Args:
-        engine, reference, inputs, pin, vary, model, precision, timeout, progress: As for `check`.
+        engine, reference, inputs, pin, vary, settings, model, precision, timeout, progress: As for `check`.
         seconds: How long to search.
         seed: Fixes the streams of cases. By default it is new each time.
         out: The folder where one case of each cause is saved. A failure withdraws a passing report there.
@@ -174,7 +175,10 @@ def fuzz(
     )
     target, folder = (
         Target(
-            engine, model_or_pairing(model, reference, inputs, pin, vary) or DEFAULT_MODEL, precision, timeout
+            engine,
+            model_or_pairing(model, reference, inputs, pin, vary, settings, precision) or DEFAULT_MODEL,
+            precision,
+            timeout,
         ),
         out_folder(out, engine),
     )

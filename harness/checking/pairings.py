@@ -1,5 +1,6 @@
 """A reference and its inputs as the user named them, and the model that is made of them."""
 
+import ast
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 Function = Callable[..., Any]
 Inputs = Function | Sequence[Any] | str
+Settings = Mapping[str, Any]
 Strategies = Mapping[str, "SearchStrategy[Any]"]
 
 
@@ -26,6 +28,9 @@ class Pairing:
     inputs: Inputs | None
     pin: tuple[str, ...] = ()
     vary: Strategies = field(default_factory=dict)
+    # With no `inputs`, both sides make optimizers: these are their fixed settings, and their weights' dtype.
+    settings: Settings = field(default_factory=dict)
+    precision: str | None = None
 
     @cached_property
     def model(self) -> "Model":
@@ -35,6 +40,10 @@ class Pairing:
         reference, inputs = _loaded("reference", self.reference), _loaded("inputs", self.inputs)
         if not callable(reference):
             raise InputError(f"the reference is a {type(reference).__name__}, not a function")
+        if inputs is None:
+            from gateclock.properties.optimizer.model import optimizer_model
+
+            return optimizer_model(reference, self.settings, self.precision or "float32")
         if not callable(inputs) and not isinstance(inputs, tuple | list):
             raise InputError("give `inputs`: a function that returns the arguments, or a tuple of them")
         return pair_model(Pair(reference, inputs, self.pin, self.vary))
@@ -59,17 +68,43 @@ def model_or_pairing(
     inputs: Inputs | None,
     pin: Iterable[str] | str = (),
     vary: Strategies | None = None,
+    settings: Settings | None = None,
+    precision: str | None = None,
 ) -> "Model | Pairing | str | None":
     """What a verb's keywords ask it to check against: `model`, or the pairing that the others describe."""
     if isinstance(model, str):
         forget_edited()
+    if settings and (reference is None or inputs is not None):
+        raise InputError(
+            "`settings` (--set) are those of an optimizer, so give a `reference` and no `inputs`"
+        )
     if reference is None:
         if inputs is not None or pin or vary:
             raise InputError("`inputs`, `pin` and `vary` describe a pair, so they need a `reference`")
         return model
     if model is not None:
         raise InputError("give a model or a reference, not both")
+    if inputs is None:
+        if pin or vary:
+            raise InputError(
+                "`pin` and `vary` need `inputs`; fix an optimizer's setting with `settings` (--set)"
+            )
+        return Pairing(reference, None, settings=dict(settings or {}), precision=precision)
     return Pairing(reference, inputs, (pin,) if isinstance(pin, str) else tuple(pin), dict(vary or {}))
+
+
+def settings_of(typed: Iterable[str]) -> dict[str, Any]:
+    """The settings that were `typed` as KEY=VALUE. A value is a Python literal, a flag, or else text."""
+    settings = {}
+    for key, sign, text in (map(str.strip, one.partition("=")) for one in typed):
+        if not (key.isidentifier() and sign and text):
+            raise InputError(f"--set takes KEY=VALUE, as in fused=true, and not {key + sign + text!r}")
+        try:
+            value = ast.literal_eval(text.title() if text.lower() in ("true", "false", "none") else text)
+        except (ValueError, SyntaxError):
+            value = text
+        settings[key] = tuple(value) if isinstance(value, list) else value
+    return settings
 
 
 def _loaded(what: str, given: Any) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gateclock.checking.isolation import Isolated
-from gateclock.checking.pairings import Pairing
+from gateclock.checking.pairings import Pairing, settings_of
 from gateclock.checking.watching import Declined, Watched, address_of, bare
 from gateclock.engines.adapter import PRECISIONS, Claims, Engine, Precision
 from gateclock.loading import load, load_engine, name_of, user_modules
@@ -79,6 +79,9 @@ def _as_typed(key: str, value: Any) -> list[str]:
     """An option as it is typed on the command line, or nothing if it cannot be."""
     if key == "pin":
         return [word for name in value for word in ("--pin", name)]
+    if key == "settings":
+        typed = [f"{name}={item!r}" for name, item in value.items()]
+        return [word for one in typed for word in ("--set", one)] if settings_of(typed) == value else []
     return [f"--{key}", str(value)] if isinstance(value, str | float | int) else []
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from gateclock.checking import stray_suites
 from gateclock.checking.job import Job, Step, targets_of
-from gateclock.checking.pairings import Function, Inputs, Strategies, model_or_pairing
+from gateclock.checking.pairings import Function, Inputs, Settings, Strategies, model_or_pairing
 from gateclock.checking.subject import Target
 from gateclock.engines.adapter import Precision
 from gateclock.models.errors import InputError
@@ -45,6 +45,7 @@ def suite(
     inputs: Inputs | None = None,
     pin: Iterable[str] = (),
     vary: Strategies | None = None,
+    settings: Settings | None = None,
     model: Model | str | None = None,
     precision: Precision | None = None,
     timeout: float | None = None,
@@ -54,7 +55,7 @@ def suite(
     """Every check as a test of your own suite: `test_my_engine = gateclock.suite(my_engine)`.
 
     Args:
-        engine, reference, inputs, pin, vary, model, precision, timeout: As for `check`.
+        engine, reference, inputs, pin, vary, settings, model, precision, timeout: As for `check`.
             The engine is not loaded until a test of it runs.
         out: The folder for this suite's report and failing cases, relative to where pytest was started.
             By default the report goes to a folder named after the test, inside `--gateclock-report`.
@@ -69,7 +70,10 @@ def suite(
 
     vars(test)["gateclock_suite"] = _Suite(
         Target(
-            engine, model_or_pairing(model, reference, inputs, pin, vary) or DEFAULT_MODEL, precision, timeout
+            engine,
+            model_or_pairing(model, reference, inputs, pin, vary, settings, precision) or DEFAULT_MODEL,
+            precision,
+            timeout,
         ),
         out,
         seed,

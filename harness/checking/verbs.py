@@ -10,7 +10,7 @@ from gateclock.checking.attempts import Tally
 from gateclock.checking.case_files import open_case, out_folder
 from gateclock.checking.investigating import after, describe
 from gateclock.checking.job import Job, targets_of
-from gateclock.checking.pairings import Function, Inputs, Strategies, model_or_pairing
+from gateclock.checking.pairings import Function, Inputs, Settings, Strategies, model_or_pairing
 from gateclock.checking.subject import Subject, Target
 from gateclock.engines.adapter import Precision
 from gateclock.files import read_record
@@ -33,6 +33,7 @@ def check(
     inputs: Inputs | None = None,
     pin: Iterable[str] = (),
     vary: Strategies | None = None,
+    settings: Settings | None = None,
     model: Model | str | None = None,
     precision: Precision | None = None,
     seed: int = 0,
@@ -48,12 +49,14 @@ def check(
         engine: A function, which runs in this process, or a name, which runs in a worker.
         reference: The torch function that `engine` is to match, or its name.
         inputs: A function that returns the arguments of both, or a tuple of them. Its parameters with
-            whole-number defaults are sizes, and get varied.
+            whole-number defaults are sizes, and get varied. With none, both sides make optimizers.
         pin: The names of arguments and sizes that must not be varied.
         vary: A Hypothesis strategy for any parameter of `inputs`, by its name.
+        settings: The fixed settings of an optimizer, such as `{"fused": True}`.
         model: With no reference, the model, or its name. By default it is the gated one;
             with no engine, every built-in one.
         precision: The format that the bounds scale to. By default it is what the engine declares.
+            For an optimizer it is the dtype of the weights, by default float32.
         seed: Fixes the cases.
         timeout: The seconds allowed to one call in a worker. By default 60, and more past 5,000 steps.
         out: The folder for the report and the failing cases. Cases already saved there are tried first.
@@ -69,7 +72,10 @@ def check(
     with ExitStack() as held:
         try:
             targets = targets_of(
-                engine, model_or_pairing(model, reference, inputs, pin, vary), precision, timeout
+                engine,
+                model_or_pairing(model, reference, inputs, pin, vary, settings, precision),
+                precision,
+                timeout,
             )
             job = held.enter_context(Job(targets, seed=seed, out=path, explain=explain))
         except BaseException:
@@ -120,6 +126,7 @@ def replay(
     inputs: Inputs | None = None,
     pin: Iterable[str] = (),
     vary: Strategies | None = None,
+    settings: Settings | None = None,
     model: Model | str | None = None,
     precision: Precision | None = None,
     timeout: float | None = None,
@@ -128,7 +135,7 @@ def replay(
 
     Args:
         case: A case file, or the `case` of a failure.
-        engine, reference, inputs, pin, vary, model, precision, timeout: As for `check`.
+        engine, reference, inputs, pin, vary, settings, model, precision, timeout: As for `check`.
             The model and precision default to the case's.
 
     Returns:
@@ -136,7 +143,7 @@ def replay(
     """
     record = case if isinstance(case, CaseRecord) else read_record(Path(case), CaseRecord)
     # A file may choose among the built-in models, but never names code to load.
-    against = model_or_pairing(model, reference, inputs, pin, vary)
+    against = model_or_pairing(model, reference, inputs, pin, vary, settings, precision)
     if against is None and record.model not in BUILT_IN_MODELS:
         how = "--reference and --inputs" if record.scope else "--model"
         raise InputError(f"the case is of the model {record.model!r}; say where that is with {how}")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gateclock.checking.pairings import settings_of
 from gateclock.cli.common import JsonOption, SchedulerOption, SeedOption, finish
 from gateclock.cli.process import hosting_users_code
 from gateclock.engines.adapter import Precision
@@ -31,10 +32,16 @@ PinOption = Annotated[
     list[str] | None,
     typer.Option("--pin", metavar="NAME", help="An argument or a size that must not be varied."),
 ]
+SettingOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Fix a setting of an optimizer, such as fused=true."),
+]
 PrecisionOption = Annotated[
     Precision | None,
     typer.Option(
-        "--precision", case_sensitive=False, help="Scales the bounds. By default, what the engine declares."
+        "--precision",
+        case_sensitive=False,
+        help="Scales the bounds (by default, as the engine declares), or is an optimizer's dtype.",
     ),
 ]
 TimeoutOption = Annotated[
@@ -58,6 +65,7 @@ def check(
     reference: ReferenceOption = None,
     inputs: InputsOption = None,
     pin: PinOption = None,
+    settings: SettingOption = None,
     model: ModelOption = None,
     precision: PrecisionOption = None,
     timeout: TimeoutOption = None,
@@ -74,6 +82,7 @@ def check(
             reference=reference,
             inputs=inputs,
             pin=pin or (),
+            settings=settings_of(settings or ()),
             model=model,
             precision=precision,
             seed=seed,
@@ -93,6 +102,7 @@ def fuzz(
     reference: ReferenceOption = None,
     inputs: InputsOption = None,
     pin: PinOption = None,
+    settings: SettingOption = None,
     model: ModelOption = None,
     precision: PrecisionOption = None,
     timeout: TimeoutOption = None,
@@ -113,6 +123,7 @@ def fuzz(
             reference=reference,
             inputs=inputs,
             pin=pin or (),
+            settings=settings_of(settings or ()),
             model=model,
             precision=precision,
             seed=seed,
@@ -133,6 +144,7 @@ def replay(
     reference: ReferenceOption = None,
     inputs: InputsOption = None,
     pin: PinOption = None,
+    settings: SettingOption = None,
     model: ModelOption = None,
     precision: PrecisionOption = None,
     timeout: TimeoutOption = None,
@@ -148,6 +160,7 @@ def replay(
             reference=reference,
             inputs=inputs,
             pin=pin or (),
+            settings=settings_of(settings or ()),
             model=model,
             precision=precision,
             timeout=timeout,

@@ -21,7 +21,7 @@ NOT_WIDENED = (
     "whether the candidate is the same function in float64. It computes outside torch, or with tensors of "
     "its own, so it was judged at its own precision alone, which is less sensitive"
 )
-_OPENINGS = {
+OPENINGS = {
     FailureKind.ANOTHER_FUNCTION: "another function: ",
     FailureKind.LOST_DIGITS: "the same function, but it loses far more digits than the reference: ",
 }
@@ -155,7 +155,7 @@ def describe(failed: Judgement) -> str:
     if failed.kind is FailureKind.NONFINITE:
         text = f"{worst.name} holds {worst.got:.6g}, where the reference has {worst.expected:.6g}"
     else:
-        opening = _OPENINGS.get(failed.kind or FailureKind.MISMATCH, "")
+        opening = OPENINGS.get(failed.kind or FailureKind.MISMATCH, "")
         wide = " with both sides in float64" * failed.is_wide
         text = f"{opening}{where}{wide}, at worst by {worst.gap:.2g} where {worst.allowed:.2g} is allowed"
     listed = [f"{one.name} by {one.gap:.2g}" for one in others[:_LISTED]]

@@ -37,7 +37,7 @@ def agrees_on_example(court: Court, trial: Trial, case: Case) -> None:
     if not court.runs:
         got = {name: value for name, value in got.items() if value.numel()}
         _report_undecided(trial, allowance, got)
-        trial.sensitivity |= _planted(allowance, got)
+        trial.sensitivity |= planted(allowance, got)
 
 
 def _require_nans(hearing: Hearing, allowance: Allowance) -> None:
@@ -86,7 +86,7 @@ def _groups(got: Mapping[str, Tensor]) -> dict[str, list[str]]:
     return groups
 
 
-def _planted(allowance: Allowance, got: Mapping[str, Tensor]) -> dict[str, float]:
+def planted(allowance: Allowance, got: Mapping[str, Tensor]) -> dict[str, float]:
     """For each result, the least relative error that is seen when it is planted in all its entries."""
     seen = {}
     for name, value in got.items():

@@ -7,11 +7,14 @@ import numpy as np
 
 from gateclock.models.arrays import Array
 from gateclock.models.quasiregular.problem import CURVES, Problem
+from gateclock.properties.familiar import AdamStep, Mistake, held_at, miswired
 from gateclock.properties.findings import Cause, CauseKind
 from gateclock.properties.model import Case
 from gateclock.properties.quasiregular import cases, slips
 from gateclock.properties.quasiregular.bounds import RUNS, allowance
 from gateclock.properties.trial import Trial
+
+_COUNT_IGNORED = miswired("the bias correction ignores start.count")
 
 
 @np.errstate(all="ignore")
@@ -67,34 +70,25 @@ def _located(part: str, text: str) -> Cause:
 
 
 def _guesses(problem: Problem, start: Array, count: int) -> Iterator[tuple[Cause, Array]]:
-    for mistake, state in _mistakes(problem, start, count):
-        yield Cause(CauseKind.MISWIRED, mistake, mistake), state
+    yield from _mistakes(problem, start, count)
     for name in ("eta", "beta1", "beta2", "epsilon"):
         rounded = cases.changed(problem, name, np.float32(getattr(problem, name)))
         cause = Cause(CauseKind.LOWER_PRECISION, f"{name} is rounded to float32", name)
         yield cause, slips.step(rounded, start, count)
 
 
-def _mistakes(problem: Problem, start: Array, count: int) -> Iterator[tuple[str, Array]]:
+def _mistakes(problem: Problem, start: Array, count: int) -> Iterator[tuple[Cause, Array]]:
     """Each with the state that it would give."""
-    eta, beta1, beta2, epsilon = problem.eta, problem.beta1, problem.beta2, problem.epsilon
+    beta1, beta2 = problem.beta1, problem.beta2
     weights, g = start[0], slips.gradient(problem, start[0])
     m, v = slips.moments(problem, start[1], start[2], g)
-    c1, c2 = 1 - beta1**count, 1 - beta2**count
-    updates = {
-        "epsilon is inside the square root": eta * m / c1 / np.sqrt(v / c2 + epsilon),
-        "epsilon is added before the bias correction": eta * m / c1 * np.sqrt(c2) / (np.sqrt(v) + epsilon),
-        "there is no bias correction": eta * m / (np.sqrt(v) + epsilon),
-        "the first moment has no bias correction": eta * m / (np.sqrt(v / c2) + epsilon),
-        "the second moment has no bias correction": eta * m / c1 / (np.sqrt(v) + epsilon),
-        "the bias correction's count is one too low": slips.update(problem, m, v, count - 1),
-        "the bias correction's count is one too high": slips.update(problem, m, v, count + 1),
-        "the bias correction ignores start.count": slips.update(problem, m, v, 1),
-        "the update uses the old moments": slips.update(problem, start[1], start[2], count),
-    }
-    yield from ((mistake, np.array([weights - update, m, v])) for mistake, update in updates.items())
-    yield "the moments in start are ignored", slips.step(problem, start * [[1], [0], [0]], count)
-    yield "beta1 and beta2 are swapped", slips.step(replace(problem, beta1=beta2, beta2=beta1), start, count)
+    step = AdamStep(problem.eta, beta1, beta2, problem.epsilon, count, m, v, start[1], start[2])
+    for mistake, update in step.mistaken():
+        # A call here makes one step, so a count of 1 shows only that it does not start from the given one.
+        cause = _COUNT_IGNORED if mistake is Mistake.COUNT_STUCK else mistake.cause
+        yield cause, np.array([weights - update, m, v])
+    yield miswired("the moments in start are ignored"), slips.step(problem, start * [[1], [0], [0]], count)
+    yield Mistake.BETAS_SWAPPED.cause, slips.step(replace(problem, beta1=beta2, beta2=beta1), start, count)
     for name, usual in (
         ("beta1", 0.9),
         ("beta2", 0.999),
@@ -102,10 +96,8 @@ def _mistakes(problem: Problem, start: Array, count: int) -> Iterator[tuple[str,
         ("epsilon", 1e-8),
         ("epsilon", 1e-7),
     ):
-        yield (
-            f"{name} is {usual:g}, whatever is asked",
-            slips.step(cases.changed(problem, name, usual), start, count),
-        )
-    for factor, mistake in ((0.5, "halved"), (2, "doubled"), (problem.n, "a sum, not a mean")):
+        yield held_at(name, usual), slips.step(cases.changed(problem, name, usual), start, count)
+    for factor, words in ((0.5, "halved"), (2, "doubled"), (problem.n, "a sum, not a mean")):
         m, v = slips.moments(problem, start[1], start[2], factor * g)
-        yield f"the gradient is {mistake}", np.array([weights - slips.update(problem, m, v, count), m, v])
+        state = np.array([weights - slips.update(problem, m, v, count), m, v])
+        yield miswired(f"the gradient is {words}"), state

@@ -1,0 +1,1 @@
+"""One optimizer against another, on gradients that are given as data."""

@@ -1,0 +1,161 @@
+"""The likely cause of a failure: a familiar mistake, named only if it gives the candidate's weights."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gateclock.properties.familiar import Mistake, held_at, miswired
+from gateclock.properties.findings import Cause, CauseKind
+from gateclock.properties.model import Inquiry
+from gateclock.properties.optimizer.court import SHORT, Disagreement, Hearing
+from gateclock.properties.optimizer.driving import Maker, Run
+from gateclock.properties.optimizer.mistaken import ADAM_MISTAKES, DECAYS, MistakenAdam, decaying, forgetful
+from gateclock.properties.optimizer.settings import parts_of
+from gateclock.properties.optimizer.sides import answer
+from gateclock.properties.pair.allowances import gaps
+from gateclock.properties.pair.formats import name_of_unit
+
+# A mistake fits if it accounts for all but this share of the gap, beyond the allowance.
+_UNEXPLAINED = 1e-3
+_MOST_NAMED, _ROUNDINGS = 2, 2
+
+
+@np.errstate(all="ignore")
+def cause_of(fault: Disagreement, inquiry: Inquiry) -> Cause | None:
+    """Mistakes that are alike at the first failing step part later, so they are held to the whole run."""
+    run, steps = fault.hearing.run, inquiry.case.steps
+    longer = inquiry.retry(replace(inquiry.case, steps=max(steps, min(run.watched[-1], SHORT))))
+    if not isinstance(longer, Disagreement) or not longer.judgement:
+        return None
+    hearing = longer.hearing
+    if longer.judgement.got is not hearing.got.values:
+        return None  # the gap is below the weights' own rounding, where every mistake would fit
+    if cause := _unmoved(hearing):
+        return cause
+    fitting = {cause: None for cause, maker, run in _guesses(hearing) if _fits(hearing, maker, run)}
+    if 0 < len(fitting) <= _MOST_NAMED:
+        return miswired("; or ".join(cause.text for cause in fitting))
+    return None if fitting else _scaled(hearing) or _coarse(hearing)
+
+
+def _fits(hearing: Hearing, maker: Maker, run: Run) -> bool:
+    with suppress(Exception):  # the reference does not take this guess
+        return _explains(hearing, answer(maker, run, hearing.yardstick.steps).values)
+    return False
+
+
+def _explains(hearing: Hearing, guess: Mapping[str, Tensor]) -> bool:
+    allowance, is_apart = hearing.yardstick.digits, False
+    for name, got in hearing.got.values.items():
+        allowed, change = allowance.allowed(name), gaps(guess[name], allowance.centre[name])
+        is_apart |= bool((change > allowed).any())
+        # The allowance was sized for the true step; a far larger step rounds more, in proportion.
+        share = max(_UNEXPLAINED, 8 * hearing.yardstick.units[name])
+        if not guess[name].isfinite().all() or (gaps(got, guess[name]) > allowed + share * change).any():
+            return False
+    return is_apart
+
+
+def _guesses(hearing: Hearing) -> Iterator[tuple[Cause, Maker, Run]]:
+    """Each cause, with an optimizer and a run that stand for a candidate that has it."""
+    terms, run, reference = hearing.terms, hearing.run, hearing.yardstick.reference
+    given, values = hearing.yardstick.run, terms.shared | run.settings
+
+    def instead(cause: Cause, **changes: Any) -> tuple[Cause, Maker, Run]:
+        return cause, reference, terms.for_reference(replace(run, **changes))
+
+    for name, value in values.items():
+        usual = {"eps": (1e-8, 1e-7, 1e-6), "weight_decay": (0.0,)}.get(name, ())
+        # Epsilons that are all far below the one asked for cannot be told apart.
+        others = (
+            [terms.shared[name]] if name == "eps" and name in run.settings else [terms.shared[name], *usual]
+        )
+        for other in dict.fromkeys(others):
+            if other != value:
+                yield instead(held_at(name, other), settings=run.settings | {name: other})
+    if {"betas[0]", "betas[1]"} <= set(values):
+        swapped = {"betas[0]": values["betas[1]"], "betas[1]": values["betas[0]"]}
+        yield instead(Mistake.BETAS_SWAPPED.cause, settings=run.settings | swapped)
+    if run.rates:
+        yield instead(Mistake.RATE_FROZEN.cause, rates=())
+        yield instead(Mistake.RATE_LATE.cause, rates=(1.0, *run.rates[:-1]))
+    if run.groups:
+        yield instead(Mistake.GROUPS_IGNORED.cause, groups=({},) * len(run.groups))
+        yield instead(Mistake.FIRST_GROUP.cause, groups=run.groups[:1] * len(run.groups))
+        for name in {name: None for group in run.groups for name in group}:
+            kept = tuple(
+                {k: v for k, v in group.items() if k.split("[")[0] != name.split("[")[0]}
+                for group in run.groups
+            )
+            yield instead(miswired(f"a group's own {name.split('[')[0]} is ignored"), groups=kept)
+    if any(weight.missing for weight in run.weights):
+        yield instead(Mistake.MISSING_AS_ZERO.cause, weights=tuple(map(_zero_filled, run.weights)))
+    if run.resumes:
+        yield Mistake.STATE_LOST.cause, partial(forgetful, reference, None), given
+        yield Mistake.COUNT_LOST.cause, partial(forgetful, reference, "step"), given
+    if given.settings.get("weight_decay"):
+        yield from ((mistake.cause, partial(decaying, reference, mistake), given) for mistake in DECAYS)
+    if adam := _as_adam(hearing):
+        yield from ((mistake.cause, partial(adam, mistake=mistake), given) for mistake in ADAM_MISTAKES)
+
+
+def _as_adam(hearing: Hearing) -> Callable[..., Any] | None:
+    """Adam in the form that gives the reference's weights, if one does."""
+    yardstick = hearing.yardstick
+    defaults = hearing.terms.reference.defaults
+    if not {"lr", "betas[0]", "betas[1]", "eps"} <= set(parts_of(defaults)):
+        return None
+    for is_decoupled in (True, False):
+        adam = partial(MistakenAdam, is_decoupled=is_decoupled, **defaults)
+        with suppress(Exception):
+            values = answer(adam, yardstick.run, yardstick.steps).values
+            if not any(yardstick.digits.exceeded(name, value).any() for name, value in values.items()):
+                return adam
+    return None
+
+
+def _zero_filled(weight: Any) -> Any:
+    steps = torch.tensor(weight.missing, dtype=torch.long) - 1
+    return replace(weight, missing=(), gradients=weight.gradients.index_fill(0, steps, 0))
+
+
+def _unmoved(hearing: Hearing) -> Cause | None:
+    allowance = hearing.yardstick.digits
+    for name, got in hearing.got.values.items():
+        wrong = allowance.exceeded(name, got).any(0)
+        still = (got == hearing.yardstick.starts[name]).all(0)
+        if wrong.any() and still[wrong].all():
+            moving = (allowance.centre[name] != hearing.yardstick.starts[name]).any(0)
+            count = int((still & moving).sum())
+            text = f"{count:,} of the {still.numel():,} entries of {name} are never updated"
+            return Cause(CauseKind.NO_UPDATE, text)
+    return None
+
+
+def _coarse(hearing: Hearing) -> Cause | None:
+    """The candidate was seen to round more coarsely than the weights, and the gap is of that size."""
+    yardstick, unit = hearing.yardstick, hearing.coarsest
+    for name, expected in yardstick.expected.values.items():
+        rounding = unit * yardstick.steps * _ROUNDINGS * expected.abs().max()
+        if unit <= yardstick.precision or gaps(hearing.got.values[name], expected).max() > rounding:
+            return None
+    text = f"some values pass through {name_of_unit(unit)}, and the gap is of the size of its rounding"
+    return Cause(CauseKind.LOWER_PRECISION, text)
+
+
+def _scaled(hearing: Hearing) -> Cause | None:
+    starts, expected = hearing.yardstick.starts, hearing.yardstick.expected.values
+    ways = [
+        {name: side[name].double() - start for name, start in starts.items()}
+        for side in (hearing.got.values, expected)
+    ]
+    factor = float(torch.cat([(ways[0][name] / ways[1][name]).flatten() for name in starts]).nanmedian())
+    if not _explains(hearing, {name: start + factor * ways[1][name] for name, start in starts.items()}):
+        return None
+    return Cause(CauseKind.TERM_SCALED, f"every update is {factor:.5g} times the reference's", "the update")
