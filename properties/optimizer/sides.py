@@ -14,7 +14,7 @@ from gateclock.properties.optimizer.driving import Maker, Run, drive_optax, driv
 from gateclock.properties.optimizer.settings import SWITCHES
 from gateclock.properties.optimizer.signatures import Signature, signature_of
 from gateclock.properties.pair.calls import isolated_state, seed_torch
-from gateclock.properties.pair.meter import TooMuchWork
+from gateclock.properties.pair.modes import TooMuchWork
 from gateclock.properties.pair.shadow import Shadow
 
 # An error that one of these raises is about an operation, and is not the optimizer's own refusal.

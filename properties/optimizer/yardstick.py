@@ -18,14 +18,14 @@ from gateclock.properties.pair.allowances import Allowance, Excess, gaps, margin
 from gateclock.properties.pair.formats import FLOAT32, unit_of
 from gateclock.properties.pair.noise import Noise
 from gateclock.properties.pair.shadow import Shadow
-from gateclock.properties.pair.yardstick import Rejected
+from gateclock.properties.pair.yardstick import Rejected, for_other_formulas
 
 # A sign or a comparison that the candidate's rounding flips is flipped by about half of the noisy runs.
 _RUNS = 24
 # A gap in most of a row is no such flip. If it is this many allowances after a few runs, the rest are spared.
 _FEW_RUNS, _PLAIN_EXCESS, _LEAST_ROW = 4, 4.0, 4
-# As for a pair: the room for other formulas, the least factor on a movement, and the largest linear noise.
-_OTHER_FORMULAS, _FACTOR, _MOST_NOISE = 8.0, 2.0, 2.0**-6
+# As for a pair: the least factor on a movement, and the largest linear noise.
+_FACTOR, _MOST_NOISE = 2.0, 2.0**-6
 # An entry is decided if its allowance is less than this share of the way that it has come.
 _DECIDED = 0.5
 
@@ -97,8 +97,7 @@ class RunAllowance(Allowance):
         return far.ndim > 1 and far.shape[-1] >= _LEAST_ROW and bool((far.double().mean(-1) > 0.5).any())
 
     def _room(self, name: str) -> float:
-        # In half precision a kernel computes in float32, and rounds less often than the noise does.
-        return _OTHER_FORMULAS if self._units[name] <= FLOAT32 else 1.0
+        return for_other_formulas(self._units[name])
 
     def _ages(self, name: str) -> Tensor:
         """How many steps each entry may have been rounded for. One that has always been zero has not been."""
