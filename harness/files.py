@@ -117,6 +117,14 @@ def writing(path: Path, *, replace: bool) -> Iterator[Path]:
             _publish_once(scratch, path)
 
 
+def require_own_table(path: Path, starts: str) -> None:
+    """Refuse a file at `path` unless its header `starts` as ours does: a user's table may have its name."""
+    if path.is_file():
+        with path.open(errors="replace") as table:
+            if not table.read(1000).startswith(starts):
+                raise InputError(f"{path} is not a table of gateclock's; move it, or choose another folder")
+
+
 def output_path(folder: Path | str | None, name: str) -> Path | None:
     """Where a verb will write, if anywhere. The folder is tried now, so that no work is lost to it later."""
     if folder is None:

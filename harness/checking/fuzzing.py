@@ -19,7 +19,7 @@ from gateclock.checking.case_files import out_folder, saved_cases, with_saved_ca
 from gateclock.checking.investigating import after, investigate
 from gateclock.checking.pairings import Function, Inputs, Settings, Strategies, model_or_pairing
 from gateclock.checking.searching import try_drawn, try_each
-from gateclock.checking.subject import Subject, Target
+from gateclock.checking.subject import Subject, Target, load_model
 from gateclock.engines.adapter import Precision
 from gateclock.files import output_path
 from gateclock.loading import changed_modules, hashes_on_disk
@@ -27,7 +27,7 @@ from gateclock.models.arrays import finite_number, whole_number
 from gateclock.models.errors import InputError
 from gateclock.pool import completed
 from gateclock.properties import DEFAULT_MODEL
-from gateclock.properties.model import Case, Model
+from gateclock.properties.model import Case, Model, Property
 from gateclock.report.folders import CASES, withdraw_sharing
 from gateclock.report.records import Failure, PropertyResult, Status, Verdict
 from gateclock.report.rule import Evidence, status_of, verdict_of
@@ -230,8 +230,8 @@ def fuzz(
             raise InputError(
                 f"{target.name} cannot be sent to other processes; name it instead, as in file.py:function"
             ) from None
-        if fuzzed.shortfalls and not fuzzed.found:
-            for turn in _topped_up(target, {name: fuzzed.evidence[name] for name in fuzzed.shortfalls}, seed):
+        if not fuzzed.found:
+            for turn in _topped_up(target, fuzzed.evidence, seed):
                 record(turn)
         fuzzed.interrupted = False
     fuzzed.seconds = time.time() - started
@@ -298,14 +298,22 @@ def _left_out(subject: Subject) -> Iterator[str]:
             yield f"{prop.name} (only `check` runs it)"
 
 
-def _topped_up(target: Target, lacking: Mapping[str, Evidence], seed: int) -> Iterator[_Turn]:
+def _topped_up(target: Target, shown: Mapping[str, Evidence], seed: int) -> Iterator[_Turn]:
     """A turn for each property of which the time showed too little for a pass."""
-    random = np.random.default_rng(seed)
+    random, properties = np.random.default_rng(seed), load_model(target.model).properties
+    lacking = [prop for prop in properties if prop.name in shown and _too_little(prop, shown[prop.name])]
+    if not lacking:
+        return
     with Subject(target) as subject:
-        for prop in subject.model.properties:
-            if prop.name in lacking and not subject.hung:
+        for prop in lacking:
+            if not subject.hung:
                 tally = Tally(subject, prop)
-                yield _turn(tally, _until_enough(tally, lacking[prop.name], random))
+                yield _turn(tally, _until_enough(tally, shown[prop.name], random))
+
+
+def _too_little(prop: Property, evidence: Evidence) -> bool:
+    """Workers that are slow to start may leave no time at all, and a case or two is no search."""
+    return bool(evidence.shortfalls()) or (evidence.cases < prop.examples and not evidence.is_inapplicable)
 
 
 def _until_enough(tally: Tally, earlier: Evidence, random: np.random.Generator) -> Attempt | None:
@@ -313,7 +321,7 @@ def _until_enough(tally: Tally, earlier: Evidence, random: np.random.Generator) 
         both = Evidence()
         both.merge(earlier)
         both.merge(tally.evidence)
-        return bool(both.shortfalls())
+        return _too_little(tally.prop, both)
 
     found = try_each(tally, takewhile(lacking, tally.prop.planned(random)))
     if found or not lacking():

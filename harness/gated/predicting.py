@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gateclock import terminal
 from gateclock.certificates.gated.criteria import Verdict
 from gateclock.certificates.gated.quick import gate_verdict
-from gateclock.files import output_path, write_text
+from gateclock.files import output_path, require_own_table, write_text
 from gateclock.gated.clock_plots import clock_figure
 from gateclock.gated.following import Outline, follow_modal
 from gateclock.gated.run_files import RunSource
@@ -78,6 +78,8 @@ def predict(
     is long.
     """
     subject, picture = load_subject(run, overrides), output_path(out, "prediction.png")
+    if picture:
+        require_own_table(picture.with_suffix(".csv"), "step,train_risk,heldout_risk,g,z,memory_norm,")
     prediction = predict_subject(subject, progress=progress)
     if picture:
         from gateclock.gated.state_table import state_table  # only this needs polars, which is slow to load

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gateclock.files import output_path
+from gateclock.files import output_path, require_own_table
 from gateclock.logs.classification import Classification, Classifications, write_results
 from gateclock.logs.curves import OVERLAP_REMEDY, Curve, as_error
 from gateclock.logs.options import Options
@@ -40,6 +40,8 @@ def classify(log: Any, *, out: Path | str | None = None, **options: Any) -> Clas
         A `Classification`, or for several runs `Classifications`, whose `runs` holds one for each.
     """
     said, table_file = Options(**options), output_path(out, "classification.csv")
+    if table_file:
+        require_own_table(table_file, "run,reading,")
     given = log if isinstance(log, list | tuple) else [log]
     paths = [*dict.fromkeys(map(Path, given))] if all(isinstance(p, str | os.PathLike) for p in given) else []
     found = [sheet for path in paths for sheet in sheets(path, said.named)]

@@ -440,3 +440,12 @@ def test_fuzzing_compares_a_module_that_only_the_workers_have_loaded(engine_file
     monkeypatch.setattr(fuzzing, "completed", elsewhere)
     with pytest.raises(InputError, match=r"another version of kernels\.rare"):
         gateclock.fuzz(engine_file("engine = train"), seconds=0.5, scheduler="never connected to")
+
+
+def test_fuzzing_whose_workers_started_too_late_does_not_pass_on_a_case_or_two(monkeypatch):
+    def wrong_when_large(problem, steps):
+        return idle(problem, steps) if problem.size > 4 else correct(problem, steps)
+
+    model = replace(toy(), properties=[replace(toy().properties[0], examples=10)])
+    monkeypatch.setattr(fuzzing, "completed", lambda *_, **__: ((0, []) for _ in "1"))
+    assert gateclock.fuzz(wrong_when_large, model=model, seconds=1, seed=0).verdict == "fail"

@@ -22,3 +22,12 @@ def test_the_csv_holds_the_curves_and_the_state(tmp_path, settings):
         g = (1 + np.exp(-problem.beta * z)) ** -problem.p
         expected = [trace.train_risk[-1], trace.heldout_risk[-1], g, z, np.linalg.norm(m), *q]
         assert list(row.values()) == pytest.approx(expected, rel=1e-7, abs=1e-12)
+
+
+def test_the_csv_replaces_its_own_kind_and_never_a_users_table(tmp_path):
+    for steps in 10, 20:
+        gateclock.predict("p1", out=tmp_path, steps=steps)
+    (tmp_path / "prediction.csv").write_text("id,label")
+    with pytest.raises(gateclock.InputError, match="is not a table of gateclock's"):
+        gateclock.predict("p1", out=tmp_path, steps=10)
+    assert (tmp_path / "prediction.csv").read_text() == "id,label"

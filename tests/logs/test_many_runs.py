@@ -110,3 +110,13 @@ def test_the_command_prints_and_writes_a_row_for_each_run(cli, tmp_path):
         ("b.csv", "grokked", "2400"),
     ]
     assert (tmp_path / "out/classification.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_users_table_of_the_same_name_is_kept(cli, tmp_path):
+    log = "step,train_loss,val_loss\n" + "".join(f"{t},{0.5**t},{0.9**t}\n" for t in range(50))
+    (tmp_path / "log.csv").write_text(log)
+    for _ in range(2):
+        assert cli("classify", "log.csv", "--out", ".").code == 0
+    (tmp_path / "classification.csv").write_text(log)
+    assert "not a table of gateclock's" in cli("classify", "classification.csv", "--out", ".").refusal()
+    assert (tmp_path / "classification.csv").read_text() == log
