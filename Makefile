@@ -33,7 +33,8 @@ schema: $(READY)
 	print(json.dumps(Report.model_json_schema(mode="serialization"), indent=1))' > docs/certificate.schema.json
 
 mutation: $(READY)
-	$(BIN)/python -m tests.mutation
+	$(BIN)/python -m tests.mutation.pairs; pairs=$$?; $(BIN)/python -m tests.mutation && exit $$pairs
 
 bench: $(READY)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks

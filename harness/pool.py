@@ -116,6 +116,8 @@ def _processes(count: int, environment: dict[str, str]) -> Iterator[_Workers]:
 
     if not hasattr(signal, "pthread_sigmask"):
         raise InputError("worker processes need a POSIX system, such as Linux, macOS or WSL on Windows")
+    # loky would take a worker that has imported torch for one that leaks, and start it again with a warning.
+    environment = environment | {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}
     executor = ProcessPoolExecutor(
         count, initializer=_prepare_worker, initargs=(os.getpid(), _EXIT_SECONDS), env=environment
     )

@@ -139,6 +139,13 @@ def _examine(subject: Subject, prop: Property, found: Attempt, effort: float) ->
         subject.close()
         return not subject.hung and after(subject, prop, case, before).kind == found.kind
 
+    if subject.model.narrow and found.fault:
+        case, trigger = subject.model.narrow(_retry(subject, prop, found), found.case, found.fault)
+        # In a fresh process, since it may have leaned on earlier calls, and then it would not replay.
+        subject.close()
+        tries = [attempt(subject, prop, case) for _ in range(2) if not subject.hung]
+        if tries and all(one.fault for one in tries):
+            return _Finding(tries[0], trigger=trigger)
     if not fails(found.case):
         for call in found.earlier if subject.isolated else ():
             if fails(found.case, [call]) and fails(found.case, [call]):
@@ -150,14 +157,8 @@ def _examine(subject: Subject, prop: Property, found: Attempt, effort: float) ->
     if not all(again):
         first_only = not any(again) and subject.isolated and fails(found.case)
         return _Finding(found, FIRST_CALL) if first_only else _Finding(found, NOT_RECURRING, recurs=False)
-    if subject.model.narrow and found.fault:
-        case, trigger = subject.model.narrow(_retry(subject, prop, found), found.case, found.fault)
-        if case.problem is found.case.problem and case.steps == found.case.steps:
-            return _Finding(found, trigger=trigger)
-        subject.close()
-        # It may have leaned on the calls made while narrowing, and then it would not replay.
-        small = attempt(subject, prop, case)
-        return _Finding(small, trigger=trigger) if small.fault else _Finding(found)
+    if subject.model.narrow:
+        return _Finding(found)
     if numeric and subject.isolated and _depends_on_earlier_calls(subject, found):
         return _Finding(found, STATE_KEPT)
 

@@ -3,6 +3,7 @@
 import linecache
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from gateclock.properties.pair.formats import name_of_unit, unit_of
 from gateclock.properties.pair.judging import Disagreement, Hearing, Judgement
 from gateclock.properties.pair.nests import named, same_bits
 from gateclock.properties.pair.operations import describe
-from gateclock.properties.pair.yardstick import tensors
+from gateclock.properties.pair.yardstick import Rejected, Yardstick, tensors
 
 # A fit to fewer entries than this could be chance.
 _EVIDENCE = 4
@@ -35,7 +36,7 @@ def cause_of(fault: Disagreement, other: Callable[[], Disagreement | None]) -> C
         return Cause(CauseKind.OTHER, "equal entries are each counted in full, or not at all", "ties")
     if failed.kind is FailureKind.NONFINITE or fault.kind is FailureKind.LEAK:
         return _lower_precision(hearing, failed)
-    for guess in (_lower_precision, _upstream_ignored, _tail_ignored, _tail_wrong):
+    for guess in (_lower_precision, _upstream_ignored, _tail_wrong, _tail_ignored):
         if cause := guess(hearing, failed):
             return cause
     if failed.kind is not FailureKind.LOST_DIGITS:
@@ -59,7 +60,7 @@ def _lower_precision(hearing: Hearing, failed: Judgement) -> Cause | None:
     if lower <= yardstick.precision:
         return None
     # It may have another fault besides, so the gap must be no more than the lower precision explains.
-    loosely = Hearing(type(yardstick)(yardstick.pair, yardstick.call, lower), hearing.run, lower)
+    loosely = Hearing(Yardstick(yardstick.pair, yardstick.call, lower), hearing.run, lower)
     if failed.kind is not FailureKind.NONFINITE and loosely.judge()[-1].kind:
         return None
     name = name_of_unit(lower)
@@ -100,7 +101,7 @@ def _tail_wrong(hearing: Hearing, failed: Judgement) -> Cause | None:
 
 
 def _tail_ignored(hearing: Hearing, failed: Judgement) -> Cause | None:
-    """Whether the last entries of an input move the reference, and the candidate not at all."""
+    """Whether an input's last entries move the reference's result, and leave most of the candidate's."""
     yardstick, name = hearing.yardstick, failed.failing[0].name
     example, leaves = yardstick.pair.example, named(yardstick.call.arguments)
     axes = [
@@ -112,20 +113,30 @@ def _tail_ignored(hearing: Hearing, failed: Judgement) -> Cause | None:
     ]
 
     def moved(leaf: str, axis: int, count: int) -> Any:
+        """The call with other values in the entry that is `count` from the end."""
+
         def shift(values: Tensor) -> Tensor:
             shifted = values.detach().clone()
-            shifted.narrow(axis, -count, count).mul_(3).add_(shifted.abs().max())
+            shifted.narrow(axis, -count, 1).mul_(3).add_(values.detach().abs().max())
             return like(values, shifted)
 
         return replace(yardstick.call, arguments=example.altered(yardstick.call.arguments, [leaf], shift))
 
     def ignores(leaf: str, axis: int, count: int) -> bool:
-        return same_bits(hearing.run(moved(leaf, axis, count)).values.get(name), hearing.got[name])
+        call = moved(leaf, axis, count)
+        theirs, ours = (
+            Yardstick(yardstick.pair, call, 0.0).expected.values[name],
+            hearing.run(call).values[name],
+        )
+        if not theirs.shape == ours.shape == hearing.got[name].shape:
+            return False
+        should_move = yardstick.digits.exceeded(name, theirs)
+        stays = (ours == hearing.got[name]).to(should_move.device)
+        return bool(2 * (should_move & stays).sum() > should_move.sum())
 
     for leaf, axis, length in axes[: min(_PROBES, int(_FITTING_WORK / yardstick.pair.survey.work))]:
-        if ignores(leaf, axis, 1) and not ignores(leaf, axis, length):
-            theirs = type(yardstick)(yardstick.pair, moved(leaf, axis, 1), 0.0).expected.values[name]
-            if theirs.shape == hearing.got[name].shape and yardstick.digits.exceeded(name, theirs).any():
+        with suppress(Rejected):
+            if ignores(leaf, axis, 1) and not ignores(leaf, axis, length):
                 low, high = 1, length
                 while high - low > 1:
                     middle = (low + high) // 2

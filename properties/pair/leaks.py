@@ -8,7 +8,7 @@ from torch import Tensor
 from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.model import Case
 from gateclock.properties.pair.allowances import gaps
-from gateclock.properties.pair.calls import RESULT
+from gateclock.properties.pair.calls import GRADIENT
 from gateclock.properties.pair.court import Court
 from gateclock.properties.pair.judging import Disagreement, comparison_of, record
 from gateclock.properties.pair.nests import same_bits
@@ -71,7 +71,7 @@ def shows_divergence(court: Court, trial: Trial, case: Case) -> None:
         name
         for name, value in tensors(yardstick.expected).items()
         if swallowed
-        and name.startswith(RESULT)
+        and (court.pair.survey.trains or not name.startswith(GRADIENT))
         and _is_ruined(value)
         and _is_ruined(swallowed.values.get(name))
         and not same_bits(one.values.get(name), other.values.get(name))

@@ -63,7 +63,7 @@ class Noise:
         self._random = random.Random(seed)
         self._boost, self._coarsest = boost, coarsest
         self._constants: dict[tuple[float, float], float] = {}
-        self._cancellation = 0.0
+        self._cancellation = self._last_product = 0.0
 
     def run(
         self, op: Any, args: Sequence[Any], kwargs: dict[str, Any], units: dict[int, float], unit: float
@@ -78,6 +78,8 @@ class Noise:
         constants_unit, unit = unit, min(unit, self._coarsest)
         # A running sum of n terms errs by about 0.3 sqrt(n) roundings. Kernels keep it in float32 at least.
         summing = min(unit, FLOAT32) * math.sqrt(summed_terms(operation, args)) / 4
+        if operation.multiplies_matrices:
+            self._last_product = summing
         written = operation.written(args, kwargs)
         overwritten = set(map(id, written))
 
@@ -119,7 +121,10 @@ class Noise:
             errors = self._draw(value)
             if value.ndim:  # a row shares the error of its sum
                 errors = errors + self._draw(value[..., :1])
-            errors = (errors * terms).mul_(unit * self._boost)
+            # A fused backward pass forms the logits again, with other errors than the forward pass had.
+            errors = (errors * terms).mul_(
+                max(unit, self._last_product * (operation.name in SOFTMAXES)) * self._boost
+            )
             if operation.name in SOFTMAXES:
                 # Logits whose last digit is worth a factor of 1,000 decide nothing.
                 value.mul_(errors.clamp_(-_WILDEST, _WILDEST).exp_()).masked_fill_(

@@ -74,6 +74,7 @@ class Operation:
     is_builtin: bool
     is_exact: bool
     is_product: bool
+    multiplies_matrices: bool
     keeps_whole: bool
     is_kink: bool
     # Whether it picks among many entries, and whether it returns their order.
@@ -103,6 +104,7 @@ def describe(op: Any) -> Operation:
         is_builtin=op.namespace in ("aten", "prims"),
         is_exact=name in _EXACT | _UNWRITTEN,
         is_product=name in _PRODUCTS,
+        multiplies_matrices=name in _MATRIX_PRODUCTS,
         keeps_whole=name in _KEEPS_WHOLE,
         is_kink=name in _KINKS | _ROUNDING_KINKS | _COMPARISONS,
         selects=name in _SELECTING,

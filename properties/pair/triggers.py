@@ -15,6 +15,7 @@ from gateclock.properties.pair.judging import Disagreement
 _WORK, _LEAST_TRIES, _MOST_TRIES = 60_000, 2, 60
 # A milder scale is taken only if the gap stays this far past its allowance. A near miss convinces nobody.
 _CLEAR = 10.0
+_NEIGHBOURS = 3
 _WIDTHS = (2, 4, 8, 16, 32, 64, 128)
 
 
@@ -81,13 +82,17 @@ class _Search:
                 known[value] = None if outcome is None else isinstance(outcome, Fault)
             return known[value]
 
+        # The values next to the example's are the least change, so they come before any bisection.
+        toward = 1 if found > default else -1
+        near = range(default + toward, found, toward)[:_NEIGHBOURS]
+        start, found = found, next((value for value in near if fails(value)), found)
         low, high = sorted((default, found))
         while high - low > 1 and (failing := fails(middle := (low + high) // 2)) is not None:
             low, high = (low, middle) if failing == known[high] else (middle, high)
         edge = high if known[high] else low
         self._size_words[name] = self._rule(name, edge, found > default, high - low == 1, fails, known)
-        if edge != found and not self._take(self._sized(name, edge), _CLEAR):
-            self._size_words[name] = self._size_words[name].replace(f"= {edge}", f"= {found}")
+        if edge != start and not self._take(self._sized(name, edge), _CLEAR):
+            self._size_words[name] = self._size_words[name].replace(f"= {edge}", f"= {start}")
 
     def words(self) -> str:
         recipe = self.recipe

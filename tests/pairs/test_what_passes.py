@@ -1,0 +1,136 @@
+"""What a pass of a pair says, what is not a pass, and what is refused."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import strategies as st
+
+import gateclock
+from gateclock import InputError
+from gateclock.properties.pair.allowances import margin
+from gateclock.properties.pair.domains import Domain, domain_of
+
+
+def rows(n=4, d=16):
+    return (torch.randn(n, d),)
+
+
+def total(x):
+    return x.square().sum(-1)
+
+
+def dotted(x):
+    return torch.einsum("nd,nd->n", x, x)
+
+
+def in_numpy(x):
+    return np.square(x.numpy()).sum(-1)
+
+
+@pytest.mark.parametrize("candidate", [dotted, in_numpy])
+def test_the_reported_sensitivity_is_seen_and_a_tenth_of_it_is_not(checked, candidate):
+    result = checked("example", candidate, total, rows)
+    least = result.sensitivity["result"]
+    for error, status in ((1.1 * least, "fail"), (least / 10, "pass")):
+        assert checked("example", lambda x, e=error: candidate(x) * (1 + e), total, rows).status == status
+    assert any("outside torch" in note for note in result.not_checked) == (candidate is in_numpy)
+
+
+def test_a_result_that_is_mostly_undecided_does_not_pass():
+    def chaotic(x):
+        y = x.sigmoid()
+        for _ in range(60):
+            y = 3.99 * y * (1 - y)
+        return x + 1, y
+
+    report = gateclock.check(lambda x: chaotic(x), reference=chaotic, inputs=rows(), pin=["x"])
+    assert report.verdict == "inconclusive" and "no case decided result[1]" in report.reason
+    assert "50 % of the example's entries were undecided" in str(report)
+
+
+def test_rejected_cases_are_dropped_and_counted(checked):
+    def paired(x):
+        return x.view(-1, 2).sum(-1)
+
+    result = checked("sizes", lambda x: x[::2] + x[1::2], paired, lambda n=8: (torch.randn(n),))
+    assert result.status == "pass" and result.dropped > 0 and result.cases > 0
+
+
+def test_a_size_can_be_pinned_given_a_strategy_or_declared_away(checked):
+    def aligned(x):
+        assert x.shape[1] % 16 == 0
+        return dotted(x)
+
+    assert checked("sizes", aligned, total, rows).status == "fail"
+    assert checked("sizes", aligned, total, rows, pin=["d"]).status == "pass"
+    widths = st.integers(1, 8).map(lambda k: 16 * k)
+    assert checked("sizes", aligned, total, rows, vary={"d": widths}).status == "pass"
+    wide_fails = checked("sizes", lambda x: total(x[:, :64]), total, lambda d=widths: rows(4, d))
+    assert wide_fails.status == "fail"
+    declared = gateclock.declare(only={"widths that 16 divides": lambda x: x.shape[1] % 16 == 0})(aligned)
+    result = checked("sizes", declared, total, rows)
+    assert result.status == "pass" and "widths that 16 divides" in next(iter(result.declined))
+
+
+def test_a_pinned_argument_keeps_its_values(checked):
+    def clipped(x):
+        return total(x.clamp(-10, 10))
+
+    assert checked("values", clipped, total, rows).status == "fail"
+    assert checked("values", clipped, total, rows, pin=["x"]).status == "not applicable"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "domain"),
+    [
+        ("x", torch.linspace(-1, 2, 12).view(3, 4), Domain.SIGNED),
+        ("v", torch.linspace(0.1, 2, 12), Domain.POSITIVE),
+        ("target", torch.linspace(-1, 2, 12).view(3, 4).softmax(-1), Domain.RELATED),
+        ("labels", torch.tensor([3, -100, 1, 3]), Domain.LABELS),
+        ("order", torch.tensor([3, 0, 5, 1, 7, 2, 6, 4]), Domain.FIXED),
+        ("offsets", torch.tensor([0, 3, 4, 9]), Domain.FIXED),
+        ("mask", torch.ones(4, 4).tril(), Domain.FIXED),
+        ("mask", torch.tensor([[True, True, False], [True, False, False]]), Domain.PADDING),
+        ("weight", torch.ones(5), Domain.UNIFORM),
+        ("dropout", 0.0, Domain.FIXED),
+        ("state['step']", 3, Domain.COUNT),
+    ],
+)
+def test_what_an_example_shows_of_a_domain(name, value, domain):
+    assert domain_of(name, value) is domain
+
+
+def test_the_margin_covers_normal_errors_as_often_as_it_claims():
+    random, runs = np.random.default_rng(0), 3
+    # With a fraction of an entry, the chance that is asked for is large enough to count.
+    factor, wanted = margin(runs, 1) * (1e-4 / 200 / 1e-3) ** (1 / runs), 1e-3
+    largest = np.abs(random.normal(size=(runs, 400_000))).max(0)
+    assert wanted / 2 < np.mean(np.abs(random.normal(size=400_000)) > factor * largest) < 1.2 * wanted
+
+
+def test_a_check_leaves_the_callers_random_numbers_and_example_alone(checked):
+    example = rows()
+    kept, state = example[0].clone(), torch.get_rng_state()
+    assert checked("values", lambda x: x.div_(2), lambda x: x.mul_(0.5), example).status == "pass"
+    assert example[0].equal(kept) and torch.get_rng_state().equal(state)
+
+
+@pytest.mark.parametrize(
+    ("reference", "inputs", "words"),
+    [
+        (lambda x: torch.from_numpy(in_numpy(x)), rows, "must compute with torch"),
+        (in_numpy, rows, "must compute with torch"),
+        (lambda x: total(x) + np.random.default_rng().random(), rows, "not repeatable"),
+        (lambda x: x @ x, rows, "the reference raised RuntimeError on the example"),
+        (lambda x: None, rows, "nothing to compare"),
+        (lambda x: torch.nn.Identity(), rows, "is a Identity"),
+        (total, lambda: 1 / 0, "inputs raised ZeroDivisionError"),
+        (total, (torch.nn.Identity(),), "functional_call"),
+        (total, (torch.zeros(1).expand(10**9),), "above the limit of 250,000,000"),
+        (dotted, rows, "cannot be checked against itself"),
+    ],
+)
+def test_a_pair_that_cannot_be_checked_is_refused_in_one_line(reference, inputs, words):
+    with pytest.raises(InputError, match=words) as refusal:
+        gateclock.check(dotted, reference=reference, inputs=inputs)
+    assert "\n" not in str(refusal.value)
