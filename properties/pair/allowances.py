@@ -20,6 +20,7 @@ _FALSE_ALARMS, _CASES = 1e-4, 200
 _UNDECIDED = 0.5
 # Where noise moves an entry by this share, it is no longer linear, and only an absurd gap is blamed.
 _SATURATED, _ABSURD = 0.25, 1000.0
+_OUTNUMBERED = 8
 
 
 def margin(runs: int, entries: int) -> float:
@@ -124,6 +125,15 @@ class Allowance:
 
     def exceeded(self, name: str, got: Tensor) -> Tensor:
         return gaps(got, self.centre[name]) > self.allowed(name)
+
+    def is_like_its_neighbours(self, excess: Excess, got: Tensor) -> bool:
+        """Whether the few entries that exceed have moved no further than many others of the result may.
+
+        Where noise often flips a branch, as it does the sign of Adam's step, some flip that no noisy run made
+        is to be expected.
+        """
+        as_far = int((self.allowed(excess.name) >= excess.gap).sum())
+        return excess.gap < math.inf and as_far >= _OUTNUMBERED * int(self.exceeded(excess.name, got).sum())
 
     def typical(self, name: str) -> float:
         """The root mean square of the finite entries."""

@@ -93,7 +93,14 @@ class Hearing:
 
         def judged(allowance: Allowance, got: Mapping[str, Tensor], is_wide: bool = False) -> Judgement:
             excesses = allowance.worst(got if is_wide else self.differing, runs)
-            kept = [one for one in excesses if one.ratio <= 1 or not ties.excuse(one)]
+            kept = [
+                one
+                for one in excesses
+                if one.ratio <= 1
+                or not (
+                    ties.excuse(one) or (not is_wide and allowance.is_like_its_neighbours(one, got[one.name]))
+                )
+            ]
             return Judgement(allowance, got, kept, is_wide=is_wide)
 
         digits = judged(yardstick.digits, self.got)
