@@ -1,11 +1,17 @@
-"""The README and the pages under docs/: their code runs, their commands parse, and their links resolve.
+"""The README and the pages under docs/: their code runs, prints what they show, and their links resolve.
 
-Each page's `sh` and `python` blocks run in order, in an empty folder with examples/ copied in, and must
-exit 0. A block whose first line is `# file: NAME` is saved instead. Two things are not run:
+Each page's blocks run in order, in an empty folder with examples/ copied in.
 
+- An `sh` or `python` block must exit 0. A block whose first line is `# file: NAME` is saved instead.
+- In a `console` block, each line that starts with `$ ` is run, and must print what is shown below it, as
+  transcripts.py defines that. It may fail on purpose, and a following `$ echo $?` shows its exit code.
+
+Three things are not run, and their gateclock commands are only parsed:
+
+- a block marked `console slow`;
+- a `console` block with no `$ `, which only lists commands;
 - lines that start with `make`, `pip install` or `git clone`, which need a checkout or the network
-  (tests/install covers installing);
-- `console` blocks, which are slow or fail on purpose. Their gateclock commands are only parsed.
+  (tests/install covers installing).
 """
 
 import os
@@ -22,12 +28,19 @@ import typer
 from markdown_it import MarkdownIt
 
 from gateclock.cli.dispatch import app
+from tests.docs.transcripts import exchanges, first_difference
 
 ROOT = Path(__file__).parents[2]
 NOT_RUN = re.compile(r"^(make|pip install|git clone)\b.*", re.MULTILINE)
-RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+RUNNERS = {
+    "sh": ["bash", "-euo", "pipefail", "-c"],
+    "console": ["bash", "-c"],
+    "python": [sys.executable, "-c"],
+}
 each_page = pytest.mark.parametrize(
-    "page", [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+    "page",
+    [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
 
 
@@ -39,18 +52,39 @@ def blocks(page):
     return [token for token in tokens(page) if token.type == "fence"]
 
 
+def run(language, code, folder):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    return subprocess.run(
+        [*RUNNERS[language], code], cwd=folder, env=environment, capture_output=True, text=True
+    )
+
+
+def run_transcript(block, folder, place):
+    status = 0
+    for command, shown in exchanges(block):
+        if not NOT_RUN.match(command):
+            done = run("console", f"(exit {status}); {command}", folder)
+            status = done.returncode
+            # Progress goes to stderr, so that is compared only when it is all there is, as for bad input.
+            differs = first_difference(shown, done.stdout or done.stderr)
+            assert differs is None, (
+                f"{place}: $ {command}\nshown: {differs}\nprinted:\n{done.stdout}{done.stderr}"
+            )
+
+
 def run_blocks(page, folder):
     shutil.copytree(ROOT / "examples", folder / "examples")
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for block in blocks(page):
+        place = f"{page.name}:{block.map[0] + 1}"
         if saved := re.match(r"# file: (\S+)", block.content):
             (folder / saved[1]).write_text(block.content, encoding="utf-8")
+        elif block.info == "console":
+            run_transcript(block.content, folder, place)
         elif block.info in RUNNERS:
-            code = NOT_RUN.sub("", block.content) if block.info == "sh" else block.content
-            done = subprocess.run(
-                [*RUNNERS[block.info], code], cwd=folder, env=environment, capture_output=True, text=True
+            done = run(
+                block.info, NOT_RUN.sub("", block.content) if block.info == "sh" else block.content, folder
             )
-            assert done.returncode == 0, f"{page.name}:{block.map[0] + 1}\n{done.stdout}{done.stderr}"
+            assert done.returncode == 0, f"{place}\n{done.stdout}{done.stderr}"
 
 
 def anchors(page):
@@ -92,8 +126,11 @@ def test_the_code_runs(page, tmp_path):
 @each_page
 def test_the_commands_that_are_not_run_parse(page):
     for block in blocks(page):
-        if block.info == "console":
-            for line in re.findall(r"^(?:\$ )?(gateclock [^|>\n]*)", block.content, re.MULTILINE):
+        if block.info.startswith("console"):
+            assert block.info in {"console", "console slow"}
+            text = block.content.replace("\\\n", " ")
+            listed = [command for command, _ in exchanges(text)] or text.splitlines()
+            for line in re.findall(r"^gateclock [^|>\n]*", "\n".join(listed), re.MULTILINE):
                 parse(line)
 
 
@@ -118,3 +155,38 @@ def test_a_faulty_page_is_caught(tmp_path):
         run_blocks(page, tmp_path)
     with pytest.raises(typer.TyperException):
         parse("gateclock predict p1 --no-such-option")
+
+
+def test_a_page_that_shows_other_output_is_caught(tmp_path_factory):
+    def run_page(info, shown):
+        page = tmp_path_factory.mktemp("page") / "page.md"
+        page.write_text(f"```{info}\n$ echo T90 = \\\n  64,919; false\n{shown}\n```\n")
+        run_blocks(page, page.parent)
+
+    run_page("console", "T90 = 64,919\n$ echo $?\n1")
+    run_page("console slow", "T90 = 64,920")
+    with pytest.raises(AssertionError, match="shown: T90 = 64,920"):
+        run_page("console", "T90 = 64,920")
+    with pytest.raises(AssertionError, match="shown: 0"):
+        run_page("console", "T90 = 64,919\n$ echo $?\n0")
+
+
+@pytest.mark.parametrize(
+    ("shown", "agrees"),
+    [
+        ("off by 9.96e-18 at step 12\n\nW =   0.2233\ncase-bce3a456beea.json\nFAIL", True),
+        ("off by 2.1e-17 at step 12\n...\ncase-0123456789ab.json\n...\nFAIL", True),
+        ("...\nW = ...\n...", True),
+        ("off by 9.96e-16 at step 12\n...", False),
+        ("off by -9.96e-18 at step 12\n...", False),
+        ("off by 9.96e-18 at step 13\n...", False),
+        ("...\nW = 0.2234\n...", False),
+        ("...\nPASS", False),
+        ("...\nFAIL\nW = 0.2233\n...", False),
+        ("W = 0.2233\n...", False),
+        ("...\nW = 0.2233", False),
+    ],
+)
+def test_only_noise_hashes_and_elisions_are_compared_loosely(shown, agrees):
+    printed = "off by 9.96e-18 at step 12\nW = 0.2233\ncase-bce3a456beea.json\nFAIL\n"
+    assert (first_difference(shown, printed) is None) == agrees
