@@ -87,9 +87,9 @@ class Watched:
         for result, problem in zip(results, problems, strict=True):
             copies.append(self._copy(result, problem, steps))
             self._earlier.append(_Returned(result, problem, steps, copies[-1]))
-        # A large result is kept for one call only.
-        while len(self._earlier) > 1 and sum(map(math.prod, shapes(copies).values())) > _LARGE_ENTRIES:
-            self._earlier.popleft()
+        # Of large results, only the first is kept.
+        if len(self._earlier) > 1 and sum(map(math.prod, shapes(copies).values())) > _LARGE_ENTRIES:
+            self._earlier.pop()
         return copies
 
     def _results(self, problems: list[Any], steps: int, batched: bool) -> list[Any]:

@@ -23,8 +23,8 @@ from gateclock.properties.pair.operations import (
     tensors_in,
 )
 
-_BITS, _SMALL_BITS = 19, 13
-_POOL, _SMALL_POOL = 2**_BITS, 2**_SMALL_BITS
+_BITS, _BLOCK_BITS = 19, 15
+_POOL, _BLOCK = 2**_BITS, 2**_BLOCK_BITS
 _FLOAT16_SPACING = 2.0**-24
 _FLOAT32_TINY, _FLOAT64_TINY = 2.0**-126, 2.0**-1022
 # Enough to put an exact zero on either side of a kink, and too small to change a value.
@@ -42,9 +42,9 @@ def _pool(device: torch.device) -> tuple[Tensor, Tensor]:
     return draws.mul_(2).sub_(1).to(device), torch.ones((), dtype=torch.float64, device=device)
 
 
-@lru_cache(128)
-def _small_pool(device: torch.device, size: float) -> Tensor:
-    return _pool(device)[0][: 2 * _SMALL_POOL] * size + 1
+@lru_cache(96)
+def _factors(device: torch.device, size: float) -> Tensor:
+    return _pool(device)[0][: 2 * _BLOCK] * size + 1
 
 
 @lru_cache(4096)
@@ -92,8 +92,7 @@ class Noise:
             own = max(min(units.get(id(value), unit), unit), summing)
             if is_whole(value, own):
                 return value
-            factors = self._factors(value, own)
-            return value.mul_(factors) if id(value) in overwritten else value * factors
+            return self._rounded(value, own, in_place=id(value) in overwritten)
 
         args = mapped(operand, args)
         result = op(*args, **{name: mapped(operand, value) for name, value in kwargs.items()})
@@ -107,8 +106,7 @@ class Noise:
 
     def nudge(self, values: Tensor, unit: float) -> None:
         """Break the ties among values that are about to be compared. A comparison may also swallow a NaN."""
-        size = min(unit, self._coarsest) * self._boost
-        values.nan_to_num_(0.0, math.inf, -math.inf).mul_(self._draw(values) * size + 1)
+        self._rounded(values.nan_to_num_(0.0, math.inf, -math.inf), min(unit, self._coarsest), in_place=True)
         values.add_(self._draw(values), alpha=_NUDGE)
 
     def jitter(self, values: Tensor, unit: float) -> None:
@@ -134,18 +132,29 @@ class Noise:
                 value.add_(errors)
         if operation.keeps_whole and is_whole(value, unit):
             return
-        value.mul_(self._factors(value, unit))
+        self._rounded(value, unit, in_place=True)
         if unit == FLOAT16 and not value.is_complex():
             value.addcmul_(value.abs().clamp_max_(_FLOAT16_SPACING * self._boost), self._draw(value))
         if operation.underflows:
             value.add_(self._draw(value).abs(), alpha=_FLOAT64_TINY if unit < FLOAT32 else _FLOAT32_TINY)
 
-    def _factors(self, like: Tensor, unit: float) -> Tensor:
-        """One plus a rounding error, for each entry."""
-        if like.numel() > _SMALL_POOL:
-            return torch.add(_pool(like.device)[1], self._draw(like), alpha=unit * self._boost)
-        pool, start = _small_pool(like.device, unit * self._boost), self._random.getrandbits(_SMALL_BITS)
-        return pool.as_strided(like.shape, _dense_strides(like.shape), start)
+    def _rounded(self, value: Tensor, unit: float, *, in_place: bool) -> Tensor:
+        """Each entry times one plus a rounding error."""
+        pool, count = _factors(value.device, unit * self._boost), value.numel()
+        if count <= _BLOCK:
+            factors = pool.as_strided(
+                value.shape, _dense_strides(value.shape), self._random.getrandbits(_BLOCK_BITS)
+            )
+            return value.mul_(factors) if in_place else value * factors
+        # Block by block, in the order of memory, since making a second array costs more than the work.
+        result = torch.empty_like(value)
+        is_dense = result.stride() == value.stride() and not value.is_conj()
+        source = value if is_dense else result.copy_(value)
+        result = source if in_place else result
+        blocks = (one.as_strided((count,), (1,)).split(_BLOCK) for one in (source, result))
+        for old, new in zip(*blocks, strict=True):
+            torch.mul(old, pool.narrow(0, self._random.getrandbits(_BLOCK_BITS), len(old)), out=new)
+        return value.copy_(result) if in_place and not is_dense else result
 
     def _draw(self, like: Tensor) -> Tensor:
         """A number between -1 and 1 for each entry."""

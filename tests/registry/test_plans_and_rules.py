@@ -108,6 +108,7 @@ def test_a_profile_is_based_on_the_one_that_it_names(tmp_path):
         (LEAST + "[thresholds]\nwindow = 0", "[thresholds]: window must be"),
         (LEAST + "[thresholds]\nmin_tail = 1e300", "min_tail is"),
         (LEAST + "[rule]\ngenuine = 2", "only 1 such cells"),
+        (LEAST + "[rule]\non_time = 0\non_time_per_task = 0\non_time_per_profile = 0", "any engine would"),
         (LEAST + "[rule]\ntolerance = -1", "[rule]: tolerance"),
         (LEAST + "[rule]\ngenuine = true", "[rule]: genuine"),
         (LEAST + "".join(f"[profiles.x{i}]\n" for i in range(1024)), "above the limit of 1,024"),

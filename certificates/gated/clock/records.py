@@ -80,10 +80,10 @@ class ClockProof(BaseModel):
         return self.steps if self.gave_out_at is None else min(self.gave_out_at - 1, self.steps)
 
     def describe(self, event: Event) -> str:
-        """An event's step or steps, "never" or "undecided"."""
+        """An event's step or steps, that it is not within the horizon, or "undecided"."""
         found: Steps | None = getattr(self, event)
         if found is None:
-            return "never" if event in self.absent else "undecided"
+            return f"not within {self.steps:,} steps" if event in self.absent else "undecided"
         return _describe(found)
 
     def summary(self) -> str:

@@ -107,6 +107,8 @@ def _rule(table: object, tasks: int, profiles: int) -> Rule:
     for name, (_, cells) in shares.items():
         if getattr(rule, name) > cells:
             raise InputError(f"{name} is {getattr(rule, name)}, but there are only {cells} such cells")
+    if not (rule.on_time or rule.on_time_per_task or rule.on_time_per_profile):
+        raise InputError("it asks for no cell to be on time, so any engine would succeed")
     return rule
 
 

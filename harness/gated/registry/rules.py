@@ -45,9 +45,7 @@ class Cell:
     def proved(self, time: Time) -> str | None:
         """What the proof says of one time, which is nothing about the steps after the horizon."""
         proof = self.prediction.proof if self.prediction else None
-        if proof is None:
-            return None
-        return f"not within {proof.steps:,} steps" if time in proof.absent else proof.describe(time)
+        return proof.describe(time) if proof else None
 
     def on_time(self, rule: Rule) -> bool:
         return self.t90_gap is not None and abs(self.t90_gap) <= rule.tolerance
