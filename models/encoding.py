@@ -1,6 +1,6 @@
 """A tree as self-describing JSON that reads back to the same types, layouts and bits.
 
-What JSON has no value for is an object whose "$" key says what it is. docs/report.md lists them.
+What JSON has no value for is an object whose "$" key says what it is. docs/reference/formats.md lists them.
 Decoding constructs only the classes that its caller offers, whatever the data names.
 """
 

@@ -1,7 +1,8 @@
 """The objective's gradient and Hessian at one point, in exact rational arithmetic.
 
 Every vector over the training rows is held as coefficients on the columns (Phi, y, m0), so n is met once,
-in their Gram matrix. docs/certificates.md derives the formulas and the bound on how fast they change.
+in their Gram matrix. docs/reference/step-size-proof.md derives the formulas and the bound on how fast
+they change.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Decisions in float64 that rounding cannot overturn. docs/certificates.md derives each margin."""
+"""Decisions in float64 that rounding cannot overturn, by the margins of docs/reference/step-size-proof.md."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""What the gate claims, as it is stored. docs/certificates.md describes each field."""
+"""What the gate claims, as it is stored. docs/reference/formats.md describes each field."""
 
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self

@@ -1,4 +1,4 @@
-"""The seven differences between the paper and the mathematics, in the order of docs/gate-clock-paper.md."""
+"""The differences between the paper and the mathematics, as listed in docs/papers/gate-clock-paper.md."""
 
 from decimal import Decimal
 

@@ -38,7 +38,7 @@ def test_the_papers_registry_is_judged_as_the_manual_says(tmp_path):
     root = Path(__file__).parents[2]
     result, manual = (
         gateclock.judge(root / "results/registry", out=tmp_path),
-        (root / "docs/registry.md").read_text(),
+        (root / "docs/papers/registry.md").read_text(),
     )
     assert (result.verdict, len(result.cells)) == ("success", 15)
     assert result.digests["seal"] in manual

@@ -45,7 +45,7 @@ class Model:
         )
 
     def steepness(self, q: Vector, memory: Vector) -> Fraction:
-        """The bound L of docs/certificates.md, on how fast the Hessian and the gradient change near here."""
+        """How fast the Hessian and the gradient change near here: L in docs/reference/step-size-proof.md."""
         trace = Fraction(sum(self.gram[j][j] for j in range(self.k)), self.denominator**2 * self.n)
         sizes = trace + self.mu + sum(mean(vector, vector) for vector in (self.rule(q), memory, self.y))
         return 16 * (1 + self.p * self.beta) ** 3 * sizes

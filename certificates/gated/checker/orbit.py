@@ -1,7 +1,7 @@
 """The exact run of a certificate's inputs, enclosed by a run in integers.
 
 The two runs differ by at most a radius, which each step multiplies by its stretch and adds its roundings to.
-docs/clock-proof.md derives the bounds. Most are crude, and cost only a few more binary places.
+docs/reference/clock-proof.md derives the bounds. Most are crude, and cost only a few more binary places.
 """
 
 import math

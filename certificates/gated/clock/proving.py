@@ -1,4 +1,4 @@
-"""Proving the clock of a run, and rechecking a stored proof. docs/clock-proof.md has the argument."""
+"""Proving the clock of a run, and rechecking a stored proof, by docs/reference/clock-proof.md."""
 
 import math
 from decimal import ROUND_CEILING

@@ -48,7 +48,7 @@ class PathProof(BaseModel):
 
 
 class ClockProof(BaseModel):
-    """Claims about the run in exact real arithmetic. docs/clock-proof.md has the argument.
+    """Claims about the run in exact real arithmetic. docs/reference/clock-proof.md has the argument.
 
     An event is (low, high) when it is proved to come at one of those steps. Otherwise it is None: proved not
     to come by `steps` if it is listed in `absent`, and undecided if it is not.

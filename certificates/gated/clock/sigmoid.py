@@ -6,7 +6,7 @@ import numpy as np
 
 from gateclock.certificates.gated.clock.bounds import TINY, UNIT, Bound, jitable, up
 
-# Relative errors, derived under "The exponential" in docs/clock-proof.md.
+# Relative errors, derived under "The exponential" in docs/reference/clock-proof.md.
 EXP_ERROR = 8 * UNIT
 SIGMOID_ERROR = 12 * UNIT
 CUTOFF = 400.0  # exp(-400) is below TINY
