@@ -48,7 +48,7 @@ def _script(court: Court, inquiry: Inquiry) -> str | None:
         "is_optax": terms.candidate.is_optax,
         "steps": steps,
         "entry": entry and (int(entry.name.split()[-1]), entry.index[1:], entry.allowed),
-        "in_float64": bool(known and known.judgement and known.judgement.got is not known.hearing.got.values),
+        "in_float64": bool(known and known.judgement and known.judgement.is_wide),
         "is_narrowed": fault.kind == STATE_NARROWED,
         "run": _plain(terms.for_candidate(run)),
         "for_reference": {"settings": theirs.settings, "groups": theirs.groups},

@@ -15,7 +15,14 @@ from gateclock.properties.findings import Cause, CauseKind
 from gateclock.properties.model import Inquiry
 from gateclock.properties.optimizer.court import SHORT, Disagreement, Hearing
 from gateclock.properties.optimizer.driving import Maker, Run
-from gateclock.properties.optimizer.mistaken import ADAM_MISTAKES, DECAYS, MistakenAdam, decaying, forgetful
+from gateclock.properties.optimizer.mistaken import (
+    ADAM_MISTAKES,
+    DECAYS,
+    MistakenAdam,
+    decaying,
+    forgetful,
+    rooted,
+)
 from gateclock.properties.optimizer.settings import parts_of
 from gateclock.properties.optimizer.sides import answer
 from gateclock.properties.pair.allowances import gaps
@@ -23,31 +30,44 @@ from gateclock.properties.pair.formats import name_of_unit
 
 # A mistake fits if it accounts for all but this share of the gap, beyond the allowance.
 _UNEXPLAINED = 1e-3
+_SMALL = 2.0**-13
 _MOST_NAMED, _ROUNDINGS = 2, 2
 
 
 @np.errstate(all="ignore")
 def cause_of(fault: Disagreement, inquiry: Inquiry) -> Cause | None:
     """Mistakes that are alike at the first failing step part later, so they are held to the whole run."""
-    run, steps = fault.hearing.run, inquiry.case.steps
-    longer = inquiry.retry(replace(inquiry.case, steps=max(steps, min(run.watched[-1], SHORT))))
-    if not isinstance(longer, Disagreement) or not longer.judgement:
+    run = fault.hearing.run
+    case = replace(inquiry.case, steps=max(inquiry.case.steps, min(run.watched[-1], SHORT)))
+    hearing = _failing(inquiry.retry(case))
+    if not hearing:
         return None
-    hearing = longer.hearing
-    if longer.judgement.got is not hearing.got.values:
-        return None  # the gap is below the weights' own rounding, where every mistake would fit
     if cause := _unmoved(hearing):
         return cause
-    fitting = {cause: None for cause, maker, run in _guesses(hearing) if _fits(hearing, maker, run)}
+    fitting = _fitting(hearing)
+    # A gap in a few entries can fit by chance. Small gradients tell the mistakes about epsilon apart.
+    small = tuple(replace(weight, gradients=weight.gradients * _SMALL) for weight in run.weights)
+    if fitting and case.steps <= SHORT:
+        other = _failing(inquiry.retry(replace(case, problem=replace(run, weights=small))))
+        fitting = [cause for cause in _fitting(other) if cause in fitting] if other else fitting
     if 0 < len(fitting) <= _MOST_NAMED:
         return miswired("; or ".join(cause.text for cause in fitting))
     return None if fitting else _scaled(hearing) or _coarse(hearing)
 
 
-def _fits(hearing: Hearing, maker: Maker, run: Run) -> bool:
-    with suppress(Exception):  # the reference does not take this guess
-        return _explains(hearing, answer(maker, run, hearing.yardstick.steps).values)
-    return False
+def _failing(fault: object) -> Hearing | None:
+    """Its hearing, unless the gap is below the weights' own rounding, where every mistake would fit."""
+    is_plain = isinstance(fault, Disagreement) and fault.judgement and not fault.judgement.is_wide
+    return fault.hearing if isinstance(fault, Disagreement) and is_plain else None
+
+
+def _fitting(hearing: Hearing) -> list[Cause]:
+    found = {}
+    for cause, maker, run in _guesses(hearing):
+        with suppress(Exception):  # the reference does not take this guess
+            if _explains(hearing, answer(maker, run, hearing.yardstick.steps).values):
+                found[cause] = True
+    return list(found)
 
 
 def _explains(hearing: Hearing, guess: Mapping[str, Tensor]) -> bool:
@@ -99,6 +119,8 @@ def _guesses(hearing: Hearing) -> Iterator[tuple[Cause, Maker, Run]]:
     if run.resumes:
         yield Mistake.STATE_LOST.cause, partial(forgetful, reference, None), given
         yield Mistake.COUNT_LOST.cause, partial(forgetful, reference, "step"), given
+    if isinstance(given.settings.get("eps"), float):
+        yield Mistake.EPSILON_INSIDE.cause, partial(rooted, reference), given
     if given.settings.get("weight_decay"):
         yield from ((mistake.cause, partial(decaying, reference, mistake), given) for mistake in DECAYS)
     if adam := _as_adam(hearing):

@@ -28,8 +28,8 @@ from gateclock.properties.pair.yardstick import Rejected
 from gateclock.properties.trial import Comparison, Rounding, Trial
 
 STATE_NARROWED = "state narrowed"
-# A longer run is first judged this far, where the noisy runs that a failure needs are cheap.
-SHORT = 16
+# A longer run is first judged as far as these steps, where the noisy runs that a failure needs are cheap.
+SHORT, _MIDDLING = 16, 64
 # A case counts as compared if this share of some weight's entries is decided at some step.
 _LEAST_DECIDED = 0.25
 _WRECK = -1024.0
@@ -112,7 +112,7 @@ class Court:
 
     def agrees(self, trial: Trial, case: Case) -> None:
         """The test of most properties: both sides have the same weights after each watched step."""
-        for steps in dict.fromkeys([min(case.steps, SHORT), case.steps]):
+        for steps in dict.fromkeys(min(case.steps, stage) for stage in (SHORT, _MIDDLING, case.steps)):
             if not (hearing := self.hear(trial, case.problem, steps)):
                 trial.comparisons.clear()
                 return
@@ -273,7 +273,7 @@ def _widened(trial: Trial, hearing: Hearing) -> Judgement | None:
     if not theirs or not theirs.saw_all or not math.isclose(ours.outside, theirs.outside, rel_tol=1e-12):
         trial.not_checked.update([NOT_WIDENED] * (hearing.run.weights[0].start.element_size() < 4))
         return None
-    return Judgement(yardstick.function, ours.values, yardstick.function.judged(ours.values))
+    return Judgement(yardstick.function, ours.values, yardstick.function.judged(ours.values), is_wide=True)
 
 
 def _fault(trial: Trial, hearing: Hearing, failed: Judgement, kind: FailureKind) -> Disagreement:
@@ -288,7 +288,7 @@ def _fault(trial: Trial, hearing: Hearing, failed: Judgement, kind: FailureKind)
     entry = Excess(name, (at, *index), *(float(one[index]) for one in (got, centre, gap, allowed)))
     step = hearing.yardstick.watched[at]
     if math.isfinite(entry.got):
-        wide = " with both sides in float64" * (failed.got is not hearing.got.values)
+        wide = " with both sides in float64" * failed.is_wide
         text = (
             f"{OPENINGS.get(kind, '')}after step {step:,}, {name} differs in "
             f"{int(exceeded[name][at].sum()):,} of {got.numel():,} entries{wide}, "

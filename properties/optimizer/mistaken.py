@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.overrides import TorchFunctionMode
 
 from gateclock.properties.familiar import AdamStep, Mistake
 from gateclock.properties.optimizer.driving import Maker
@@ -41,6 +42,29 @@ def decaying(reference: Maker, mistake: Mistake, params: Any, *, weight_decay: f
 
     is_late = mistake is Mistake.DECAY_LATE
     (optimizer.register_step_post_hook if is_late else optimizer.register_step_pre_hook)(decay)
+    return optimizer
+
+
+class _AddedUnderRoots(TorchFunctionMode):
+    def __init__(self, epsilon: float) -> None:
+        self._epsilon = epsilon
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function in (torch.sqrt, torch.Tensor.sqrt, torch.Tensor.sqrt_):
+            args = (args[0] + self._epsilon,)
+        return function(*args, **(kwargs or {}))
+
+
+def rooted(reference: Maker, params: Any, *, eps: float, **settings: Any) -> Any:
+    """The reference with no epsilon of its own, and `eps` added under each square root."""
+    optimizer = reference(params, eps=0.0, **settings)
+    step = optimizer.step
+
+    def step_with_roots() -> None:
+        with _AddedUnderRoots(eps):
+            step()
+
+    optimizer.step = step_with_roots
     return optimizer
 
 

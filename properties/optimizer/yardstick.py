@@ -22,8 +22,8 @@ from gateclock.properties.pair.yardstick import Rejected, for_other_formulas
 
 # A sign or a comparison that the candidate's rounding flips is flipped by about half of the noisy runs.
 _RUNS = 24
-# A gap in most of a row is no such flip. If it is this many allowances after a few runs, the rest are spared.
-_FEW_RUNS, _PLAIN_EXCESS, _LEAST_ROW = 4, 4.0, 4
+# A gap in most of a row is no such flip. If after so many runs it is so many allowances, that is enough.
+_PLAIN_AFTER, _LEAST_ROW = {2: 100.0, 4: 4.0, 8: 1.5}, 4
 # As for a pair: the least factor on a movement, and the largest linear noise.
 _FACTOR, _MOST_NOISE = 2.0, 2.0**-6
 # An entry is decided if its allowance is less than this share of the way that it has come.
@@ -79,9 +79,10 @@ class RunAllowance(Allowance):
 
     def judged(self, got: Mapping[str, Tensor]) -> list[Excess]:
         """The worst entry of each weight, after as few noisy runs as settle the case."""
-        excesses = self.worst(got, _FEW_RUNS)
-        if any(excess.ratio > 1 and self._is_plain(excess.name, got[excess.name]) for excess in excesses):
-            return excesses
+        for runs, times in _PLAIN_AFTER.items():
+            excesses = self.worst(got, runs)
+            if any(one.ratio > times and self._is_plain(one.name, got[one.name], times) for one in excesses):
+                return excesses
         return self.worst(got)
 
     def allowed(self, name: str) -> Tensor:
@@ -92,8 +93,8 @@ class RunAllowance(Allowance):
         way = _pooled((self.centre[name].double() - self._yardstick.starts[name]).abs().nan_to_num(0, 0))
         return self.allowed(name) < _DECIDED * way
 
-    def _is_plain(self, name: str, got: Tensor) -> bool:
-        far = gaps(got, self.centre[name]) > _PLAIN_EXCESS * self.allowed(name)
+    def _is_plain(self, name: str, got: Tensor, times: float) -> bool:
+        far = gaps(got, self.centre[name]) > times * self.allowed(name)
         return far.ndim > 1 and far.shape[-1] >= _LEAST_ROW and bool((far.double().mean(-1) > 0.5).any())
 
     def _room(self, name: str) -> float:

@@ -1,0 +1,87 @@
+"""Each property sees the fault that it is for, and correct optimizers pass."""
+
+import pytest
+import torch
+
+import gateclock
+from optimizers import adams
+from optimizers.known import CORRECT, FAULTS, check_one, is_close_after_20_steps
+
+SLOW = ("count wraps",)
+
+
+@pytest.mark.parametrize("name", [name for name in FAULTS if name not in SLOW])
+def test_a_fault_is_caught_by_its_property(name):
+    candidate, reference, seen_by = FAULTS[name]
+    assert check_one(seen_by, candidate, reference, explain=False).status == "fail"
+
+
+@pytest.mark.parametrize("name", ["numpy", "lion", "lars"])
+def test_a_correct_optimizer_passes(name):
+    candidate, reference = CORRECT[name]
+    report = gateclock.check(candidate, reference=reference)
+    assert {result.status for result in report.results} == {"pass"}
+    assert report.results[0].sensitivity["one update"] < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("name", "precision"), [("float32 scalars", "float32"), ("wide state", "bfloat16"), ("plain", "float16")]
+)
+def test_other_roundings_pass(name, precision):
+    assert check_one("scheduler", *CORRECT[name], precision).status == "pass"
+
+
+def test_in_bfloat16_a_fault_below_the_rounding_is_seen_in_float64():
+    failure = check_one("steps", *FAULTS["late decay"][:2], "bfloat16", explain=False).failure
+    assert failure.kind == "another function"
+
+
+def test_the_usual_test_misses_what_is_caught():
+    assert is_close_after_20_steps(*FAULTS["late decay"][:2], torch.float32)
+    assert not is_close_after_20_steps(*FAULTS["count stuck"][:2], torch.float32)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "trigger"),
+    [
+        ("epsilon early", "epsilon is added before the bias correction", "the default settings"),
+        ("late decay", "the decay is applied after the update, and not before it", "weight_decay=0.3"),
+        ("count shared", "one count serves all the weights", "a gradient missing on some steps"),
+        ("state lost", "the state is lost on a resume", "a resume before step 5"),
+        ("bfloat16 moments", "some values pass through bfloat16", "the default settings"),
+        ("clipped", None, "gradients of size 1e+05"),
+    ],
+)
+def test_a_familiar_cause_is_named_and_no_other(name, cause, trigger):
+    candidate, reference, seen_by = FAULTS[name]
+    failure = check_one(seen_by, candidate, reference).failure
+    assert failure.cause.startswith(cause) if cause else failure.cause is None
+    assert failure.trigger.endswith(trigger)
+
+
+def test_a_cause_that_fits_one_entry_by_chance_is_not_named():
+    class Rooted(torch.optim.Optimizer):
+        def __init__(self, params, lr=0.01, eps=1e-10):
+            super().__init__(params, {"lr": lr, "eps": eps})
+
+        def step(self):
+            (group,) = self.param_groups
+            for p in group["params"]:
+                total = self.state[p]["sum"] = self.state[p].get("sum", 0) + p.grad**2
+                p.data -= group["lr"] * p.grad / (total + group["eps"]).sqrt()
+
+    assert (
+        check_one("steps", Rooted, torch.optim.Adagrad).failure.cause == "epsilon is inside the square root"
+    )
+
+
+def test_state_that_loading_narrows_fails_only_if_the_reference_keeps_it():
+    class Keeping(adams.twisted("wide")):
+        def load_state_dict(self, saved):
+            super().load_state_dict(saved)
+            for at, p in enumerate(self.param_groups[0]["params"]):
+                self.state[p] = dict(saved["state"].get(at, {}))
+
+    narrowing = adams.twisted("wide")
+    assert check_one("resume", narrowing, Keeping, "bfloat16", explain=False).failure.kind == "state narrowed"
+    assert check_one("resume", Keeping, narrowing, "bfloat16").status == "pass"
