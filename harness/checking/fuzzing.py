@@ -313,7 +313,8 @@ def _topped_up(target: Target, shown: Mapping[str, Evidence], seed: int) -> Iter
 
 def _too_little(prop: Property, evidence: Evidence) -> bool:
     """Workers that are slow to start may leave no time at all, and a case or two is no search."""
-    return bool(evidence.shortfalls()) or (evidence.cases < prop.examples and not evidence.is_inapplicable)
+    # Only its planned cases can show that a property does not apply.
+    return bool(evidence.shortfalls()) or evidence.cases < max(prop.examples, 1)
 
 
 def _until_enough(tally: Tally, earlier: Evidence, random: np.random.Generator) -> Attempt | None:

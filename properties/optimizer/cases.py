@@ -14,7 +14,7 @@ from gateclock.models.arrays import Array
 from gateclock.properties.model import Case
 from gateclock.properties.optimizer.court import Court
 from gateclock.properties.optimizer.driving import Run, Weight
-from gateclock.properties.optimizer.settings import spellings
+from gateclock.properties.optimizer.settings import is_varied, spellings
 from gateclock.properties.pair.layouts import relaid
 from gateclock.properties.pair.yardstick import Rejected
 
@@ -64,12 +64,14 @@ class Cases:
 
     def steps(self, random: Random) -> Iterator[Case]:
         yield self._case(random, {})
-        yield Case(self._case(random, {}, starts=(0.0,)).problem, 1)
         for part, choices in self._choices.items():
             for value in choices[:2]:
                 yield self._case(random, self._lively() | {part: value})
         for _ in range(8):
             yield self._case(random, self._drawn(random))
+        # With a short memory, 1 - beta is formed with little cancellation, and the allowance is least.
+        brief = {part: self._choices[part][0] for part in self._choices if "betas" in spellings(part)[0]}
+        yield Case(self._case(random, brief, starts=(0.0,)).problem, 1)
 
     def gradients(self, random: Random) -> Iterator[Case]:
         at = np.arange(STEPS)
@@ -84,9 +86,9 @@ class Cases:
             "that rise": self._scale(1e5) ** (at / STEPS - 0.5),
             "with one spike": np.where(at == 3, self._scale(1e4), 1.0),
         }
-        for is_varied in (False, True):
+        for is_drawn in (False, True):
             for remark, factors in patterns.items():
-                case = self._case(random, self._drawn(random) if is_varied else {})
+                case = self._case(random, self._drawn(random) if is_drawn else {})
                 yield _regraded(case, remark, lambda g, factors=factors: (g.T * factors).T)
             changes = {
                 "that are mostly zero": lambda g: g * (random.random(g.shape) < 0.3),
@@ -94,7 +96,7 @@ class Cases:
                 "that never change": lambda g: g[:1].repeat(STEPS, 0),
             }
             for remark, change in changes.items():
-                case = self._case(random, self._drawn(random) if is_varied else {})
+                case = self._case(random, self._drawn(random) if is_drawn else {})
                 yield _regraded(case, remark, change)
 
     def missing(self, random: Random) -> Iterator[Case]:
@@ -236,7 +238,7 @@ def _others(part: str, default: Any) -> tuple[Any, ...]:
     name = spellings(part)[0]
     if isinstance(default, bool):
         return (not default,)
-    if not isinstance(default, int | float):
+    if not is_varied(part, default):
         return ()
     known = {
         "lr": (0.01, 0.7, 0.1, 0.002),
@@ -247,8 +249,10 @@ def _others(part: str, default: Any) -> tuple[Any, ...]:
     }
     if name in known:
         return known[name]
+    if default is None:
+        return 0.5, 0.05
     if default == 0:
-        return (0.1, 1) if isinstance(default, int) else (0.1, 0.4)
+        return (0.1, 3) if isinstance(default, int) else (0.1, 0.4)
     if isinstance(default, int):
         return default + 1, max(default // 2, 1), min(default, 3)
     if 0 < default <= 1e-3:

@@ -25,12 +25,12 @@ from gateclock.properties.optimizer.mistaken import (
 )
 from gateclock.properties.optimizer.settings import parts_of
 from gateclock.properties.optimizer.sides import answer
+from gateclock.properties.optimizer.triggers import with_small_gradients
 from gateclock.properties.pair.allowances import gaps
 from gateclock.properties.pair.formats import name_of_unit
 
 # A mistake fits if it accounts for all but this share of the gap, beyond the allowance.
 _UNEXPLAINED = 1e-3
-_SMALL = 2.0**-13
 _MOST_NAMED, _ROUNDINGS = 2, 2
 
 
@@ -46,9 +46,8 @@ def cause_of(fault: Disagreement, inquiry: Inquiry) -> Cause | None:
         return cause
     fitting = _fitting(hearing)
     # A gap in a few entries can fit by chance. Small gradients tell the mistakes about epsilon apart.
-    small = tuple(replace(weight, gradients=weight.gradients * _SMALL) for weight in run.weights)
     if fitting and case.steps <= SHORT:
-        other = _failing(inquiry.retry(replace(case, problem=replace(run, weights=small))))
+        other = _failing(inquiry.retry(replace(case, problem=with_small_gradients(run))))
         fitting = [cause for cause in _fitting(other) if cause in fitting] if other else fitting
     if 0 < len(fitting) <= _MOST_NAMED:
         return miswired("; or ".join(cause.text for cause in fitting))

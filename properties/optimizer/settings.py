@@ -3,6 +3,7 @@
 A tuple is taken apart, so that `betas[0]` can match `b1`. A case names its settings as the reference does.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from gateclock.properties.optimizer.signatures import Signature
 SWITCHES = frozenset({"fused", "foreach", "capturable", "differentiable"})
 # These choose what a step is, so fixing one for the candidate fixes it for the reference too.
 _ALGORITHM_FLAGS = frozenset({"amsgrad", "maximize", "nesterov", "centered", "decoupled_weight_decay"})
+_NUMBERS = re.compile(r"clip|^max_|^min_|^eps|^lr$|(norm|momentum|decay|threshold)$")
 _SPELLINGS = (
     ("lr", "learning_rate"),
     ("betas[0]", "b1", "beta1", "beta_1"),
@@ -54,6 +56,11 @@ def keywords_of(parts: Mapping[str, Any], others: Mapping[str, Any]) -> dict[str
 def spellings(part: str) -> tuple[str, ...]:
     """The names that `part` goes by, the usual one first."""
     return next((names for names in _SPELLINGS if part in names), (part,))
+
+
+def is_varied(part: str, default: Any) -> bool:
+    """Whether the setting `part` is a number or a flag. With a `default` of None, only its name tells."""
+    return bool(_NUMBERS.search(part)) if default is None else isinstance(default, int | float)
 
 
 def is_for_both(name: str, value: Any) -> bool:
@@ -127,9 +134,7 @@ class Terms:
         for side, parts in alone.items():
             if parts := parts - SWITCHES:
                 yield f"what only the {side} names, left at its default: {', '.join(sorted(parts))}"
-        if still := [
-            part for part, value in self.shared.items() if not isinstance(self._theirs[part], int | float)
-        ]:
+        if still := [part for part in self.shared if not is_varied(part, self._theirs[part])]:
             yield f"other values of {', '.join(still)}, since only numbers and flags are varied"
         if own := sorted(self._pinned - set(self._fixed_theirs)):
             yield f"the reference with {', '.join(own)} set as the candidate's is; it kept its default"

@@ -10,6 +10,8 @@ from gateclock.properties.optimizer.court import SHORT, Disagreement
 from gateclock.properties.optimizer.driving import Run
 
 Change = Callable[[Run], Run]
+_CLEAR = 5.0
+_SMALL = 2.0**-13
 
 
 def narrowed(retry: Retry, case: Case, fault: Fault) -> tuple[Case, str]:
@@ -19,12 +21,29 @@ def narrowed(retry: Retry, case: Case, fault: Fault) -> tuple[Case, str]:
     # Each try of a long run would take seconds.
     if (fault.step or case.steps) <= SHORT:
         case = replace(case, steps=min(case.steps, SHORT))
+        if _clearness(fault) < _CLEAR:
+            louder = replace(case, problem=with_small_gradients(case.problem))
+            if (found := retry(louder)) and _clearness(found) >= _CLEAR:
+                case, fault = louder, found
         for change in _changes(case.problem, fault):
             plainer = replace(case, problem=change(case.problem))
-            if _form(plainer.problem) != _form(case.problem) and (found := retry(plainer)):
+            found = _form(plainer.problem) != _form(case.problem) and retry(plainer)
+            if found and _clearness(found) >= _clearness(fault):
                 case, fault = plainer, found
     case = replace(case, steps=fault.step or case.steps)
     return case, _phrase(case.problem, case.steps)
+
+
+def with_small_gradients(run: Run) -> Run:
+    """`run` with gradients nearer to epsilon, where a mistake about it is plain."""
+    weights = tuple(replace(weight, gradients=weight.gradients * _SMALL) for weight in run.weights)
+    return replace(run, weights=weights, remark=f"{run.remark} scaled by {_SMALL:.0e}".strip())
+
+
+def _clearness(fault: Fault) -> float:
+    """A case that only just fails convinces nobody, so narrowing keeps some of the gap in hand."""
+    entry = fault.entry if isinstance(fault, Disagreement) else None
+    return min(entry.ratio, _CLEAR) if entry else _CLEAR
 
 
 def _changes(run: Run, fault: Fault) -> Iterator[Change]:

@@ -116,7 +116,9 @@ class RunAllowance(Allowance):
     def _noisy_run(self, number: int) -> tuple[Mapping[str, Tensor] | None, float]:
         yardstick, unit = self._yardstick, max(self._units.values())
         # Larger noise finds more near ties. What it takes of the margin is not applied again.
-        boost = min(self._margin * _FACTOR if unit <= FLOAT32 else self._margin / _FACTOR, _MOST_NOISE / unit)
+        # Constants are not boosted, and in float32 or finer they keep twice the least factor.
+        left = _FACTOR * (2 if yardstick.precision <= FLOAT32 else 1)
+        boost = min(self._margin * for_other_formulas(unit) / left, _MOST_NOISE / unit)
         run = roughened(yardstick.run, number, yardstick.precision)
         noisy = yardstick.shadowed(run, Noise(number, boost := max(boost, 1.0), self._coarsest))
         if not noisy:

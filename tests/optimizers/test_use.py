@@ -3,6 +3,7 @@
 import json
 import runpy
 import shlex
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,11 +11,15 @@ import pytest
 import torch
 
 import gateclock
+from gateclock.checking.fuzzing import _topped_up
 from gateclock.checking.pairings import settings_of
+from gateclock.checking.subject import Target
 from gateclock.models.errors import InputError
 from gateclock.properties.optimizer.driving import Run
+from gateclock.properties.optimizer.model import optimizer_model
 from gateclock.properties.optimizer.settings import Terms
 from gateclock.properties.optimizer.signatures import signature_of
+from gateclock.report.rule import Evidence
 from optimizers import adams
 from optimizers.known import FAULTS, check_one
 
@@ -127,3 +132,11 @@ def test_a_failure_replays_by_its_command(cli, tmp_path):
     words = shlex.split("--reference torch.optim:AdamW --set betas=[0.8,0.9] --json")
     ended = cli("replay", failure.case_file, f"{EXAMPLE}:LateDecay", *words)
     assert ended.code == 1 and "after the update" in json.loads(ended.out)["failure"]["cause"]
+
+
+def test_a_property_that_fuzzing_had_no_time_for_is_tried_and_not_called_inapplicable():
+    model = optimizer_model(AdamW, {}, "float32")
+    (resume,) = [one for one in model.properties if one.name == "resume"]
+    target = Target(FAULTS["state lost"][0], replace(model, properties=[resume]))
+    (turn,) = _topped_up(target, {"resume": Evidence(optional=1)}, 0)
+    assert turn.result.failure

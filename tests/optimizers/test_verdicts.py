@@ -44,7 +44,7 @@ def test_the_usual_test_misses_what_is_caught():
 @pytest.mark.parametrize(
     ("name", "cause", "trigger"),
     [
-        ("epsilon early", "epsilon is added before the bias correction", "the default settings"),
+        ("epsilon early", "epsilon is added before the bias correction", "gradients scaled by 1e-04"),
         ("late decay", "the decay is applied after the update, and not before it", "weight_decay=0.3"),
         ("count shared", "one count serves all the weights", "a gradient missing on some steps"),
         ("state lost", "the state is lost on a resume", "a resume before step 5"),
