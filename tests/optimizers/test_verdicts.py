@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import gateclock
+from gateclock.properties.pair.operations import describe, summed_terms
 from optimizers import adams
 from optimizers.known import CORRECT, FAULTS, check_one, is_close_after_20_steps
 
@@ -85,3 +86,8 @@ def test_state_that_loading_narrows_fails_only_if_the_reference_keeps_it():
     narrowing = adams.twisted("wide")
     assert check_one("resume", narrowing, Keeping, "bfloat16", explain=False).failure.kind == "state narrowed"
     assert check_one("resume", Keeping, narrowing, "bfloat16").status == "pass"
+
+
+def test_a_foreach_norm_is_charged_for_its_terms():
+    norms = describe(torch.ops.aten._foreach_norm.Scalar)
+    assert summed_terms(norms, ([torch.ones(3), torch.ones(50, 20)],)) == 1000
