@@ -150,7 +150,7 @@ def summed_terms(operation: Operation, args: Sequence[Any]) -> int:
     if name in _MATRIX_PRODUCTS:
         return int(args[_MATRIX_PRODUCTS[name]].shape[-1])
     if name in ("norm", "powsum") and isinstance(args[0], list | tuple):  # their foreach forms
-        return max(tensor.numel() for tensor in args[0])
+        return int(max(tensor.numel() for tensor in args[0]))
     if not isinstance(args[0] if args else None, Tensor) or not args[0].ndim:
         return 1
     shape = args[0].shape
