@@ -206,8 +206,7 @@ class Cases:
             start = random.standard_normal(shape) * np.array(starts)[rows % len(starts)] + 0.0
             gradients = random.standard_normal((steps, *shape))
             weights.append(Weight(_tensor(start, self._dtype), _tensor(gradients, self._dtype)))
-        run = Run(tuple(weights), settings, watched=tuple(range(1, steps + 1)))
-        return Case(replace(run, reuses_gradients=bool(random.integers(2))), steps)
+        return Case(Run(tuple(weights), settings, watched=tuple(range(1, steps + 1))), steps)
 
     def _lively(self) -> dict[str, Any]:
         """Settings under which a few steps, their decay and their momentum show, even in half precision."""

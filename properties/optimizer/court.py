@@ -20,7 +20,7 @@ from gateclock.properties.optimizer.signatures import Signature, signature_of
 from gateclock.properties.optimizer.yardstick import RunAllowance, Yardstick
 from gateclock.properties.pair.allowances import Excess, gaps
 from gateclock.properties.pair.calls import isolated_state
-from gateclock.properties.pair.formats import FLOAT32, FLOAT64
+from gateclock.properties.pair.formats import FLOAT32, FLOAT64, name_of_unit
 from gateclock.properties.pair.judging import NOT_WIDENED, OPENINGS, Judgement
 from gateclock.properties.pair.nests import same_bits
 from gateclock.properties.pair.sensitivity import planted
@@ -32,7 +32,7 @@ STATE_NARROWED = "state narrowed"
 SHORT, _MIDDLING = 16, 64
 # A case counts as compared if this share of some weight's entries is decided at some step.
 _LEAST_DECIDED = 0.25
-_WRECK = -1024.0
+_WRECK, _FLOAT16_WRECK = -(2.0**24), -64.0
 
 
 @dataclass
@@ -98,10 +98,10 @@ class Court:
 
     @cached_property
     def inner_unit(self) -> float:
-        """The unit roundoff of any half precision that the reference uses on wider weights, as Muon does."""
+        """The unit roundoff of any format coarser than the weights that the reference uses, as Muon does."""
         probe = self.probe((4, 4))
         coarsest = probe.exact.coarsest if probe.exact else 0.0
-        return coarsest if coarsest > max(probe.precision, FLOAT32) else 0.0
+        return coarsest if coarsest > probe.precision else 0.0
 
     def terms(self, trial: Trial) -> Terms:
         if trial.engine not in self._terms:
@@ -161,6 +161,10 @@ class Court:
         """Run both sides. If one refuses, plainer settings are tried; None if it refuses those too."""
         terms = self.terms(trial)
         trial.not_checked.update(terms.notes())
+        if self.inner_unit:
+            trial.not_checked.add(
+                f"gaps below {name_of_unit(self.inner_unit)}, which the reference itself uses"
+            )
         if _is_beyond(terms.candidate, whole):
             trial.inapplicable = True
             return None
@@ -231,7 +235,8 @@ class Court:
 def wrecked(run: Run) -> Run:
     """`run` with far larger gradients of the other sign for its first weight."""
     first, *others = run.weights
-    return replace(run, weights=(replace(first, gradients=first.gradients * _WRECK), *others))
+    factor = _FLOAT16_WRECK if first.gradients.dtype == torch.float16 else _WRECK
+    return replace(run, weights=(replace(first, gradients=first.gradients * factor), *others))
 
 
 def _is_beyond(candidate: Signature, run: Run) -> bool:

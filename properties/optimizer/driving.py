@@ -39,8 +39,8 @@ class Run:
     rates: tuple[float, ...] = ()
     # The steps before which a new optimizer takes over, through `state_dict`.
     resumes: tuple[int, ...] = ()
-    # Whether each gradient is written into the last one's memory, as accumulation does.
-    reuses_gradients: bool = False
+    # Whether three gradients in four are written into the last one's memory, as accumulation does.
+    reuses_gradients: bool = True
     # The steps after which the weights are read.
     watched: tuple[int, ...] = ()
     # What is unusual about the gradients, in words.
@@ -80,7 +80,7 @@ def drive_torch(maker: Maker, run: Run, steps: int) -> Course:
             gradient = weight.gradients[step - 1]
             if step in weight.missing:
                 param.grad = None
-            elif run.reuses_gradients and param.grad is not None:
+            elif run.reuses_gradients and step % 4 and param.grad is not None:
                 param.grad.copy_(gradient)
             else:
                 param.grad = _laid_out(

@@ -78,7 +78,7 @@ def _phrase(run: Run, steps: int) -> str:
         ", ".join(f"{name}={value!r}" for name, value in run.settings.items()): run.settings,
         f"gradients {run.remark}": run.remark,
         "a gradient missing on some steps": any(weight.missing for weight in weights),
-        "gradients written into the same memory at each step": run.reuses_gradients,
+        "gradients written into the last one's memory": run.reuses_gradients,
         f"a weight with strides {weights[0].start.stride()}": not weights[0].start.is_contiguous(),
         "a gradient whose strides are not its weight's": any(w.gradient_like is not None for w in weights),
         "loaded state whose strides are not its weight's": any(w.state_like is not None for w in weights),

@@ -127,7 +127,8 @@ class RunAllowance(Allowance):
         for name, centre in self.centre.items():
             # Noise adds up as the root of the steps, but real roundings may all lean one way.
             room = (self._ages(name).sqrt() / 2).clamp_min(self._room(name))
-            movement = _pooled(gaps(noisy.values[name], centre).double())
+            # Two runs that have parted may cross by chance, so a movement is never taken back.
+            movement = _pooled(gaps(noisy.values[name], centre).double().cummax(0).values)
             moved[name] = centre.double() + movement * room * (self._margin / boost / _FACTOR)
         return moved, _FACTOR
 

@@ -7,7 +7,7 @@ import torch
 import gateclock
 from optimizers.known import CORRECT, FAULTS, is_close_after_20_steps
 
-# These are faults in float32 alone: the first is the weights' own precision, the second is below it.
+# These are faults in float32 alone: the first is the weights' own precision, and the second is below it.
 NOT_IN_BFLOAT16 = ("bfloat16 moments", "rate off")
 
 

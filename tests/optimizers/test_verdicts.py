@@ -1,9 +1,13 @@
 """Each property sees the fault that it is for, and correct optimizers pass."""
 
+from functools import partial
+
 import pytest
 import torch
 
 import gateclock
+from gateclock.properties.optimizer.driving import Run, Weight
+from gateclock.properties.optimizer.yardstick import Yardstick
 from gateclock.properties.pair.operations import describe, summed_terms
 from optimizers import adams
 from optimizers.known import CORRECT, FAULTS, check_one, is_close_after_20_steps
@@ -91,3 +95,19 @@ def test_state_that_loading_narrows_fails_only_if_the_reference_keeps_it():
 def test_a_foreach_norm_is_charged_for_its_terms():
     norms = describe(torch.ops.aten._foreach_norm.Scalar)
     assert summed_terms(norms, ([torch.ones(3), torch.ones(50, 20)],)) == 1000
+
+
+def test_an_allowance_does_not_shrink_where_parted_runs_cross():
+    """In bfloat16 the first gradient cancels the decay exactly, where the noise only changes its sign."""
+    start, gradients = torch.tensor([-1.90625]), torch.tensor([[0.57421875], [0.02099609375], [0.50390625]])
+    settings = {"lr": 0.25, "weight_decay": 0.3, "momentum": 0.9}
+    run = Run((Weight(start.bfloat16(), gradients.bfloat16()),), settings, watched=(1, 2, 3))
+    allowance = Yardstick(torch.optim.RMSprop, run, 3, 0.0).digits
+    allowance.complete()
+    assert (allowance.allowed("weight 0").diff(dim=0) >= 0).all()
+
+
+def test_float32_inside_float64_is_a_fault_unless_the_reference_has_it_too():
+    assert check_one("scheduler", *CORRECT["float32 scalars"], "float64", explain=False).status == "fail"
+    result = check_one("scheduler", partial(torch.optim.ASGD, foreach=True), torch.optim.ASGD, "float64")
+    assert result.status == "pass" and any("below float32" in note for note in result.not_checked)
