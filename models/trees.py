@@ -5,7 +5,8 @@ import dataclasses
 import hashlib
 import types
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,14 +25,17 @@ from gateclock.models.tensors import (
 )
 
 TreeT = TypeVar("TreeT")
+# Most leaves are of these types. A check walks some ten thousand trees, so they are tested for first.
+_PLAIN = (np.ndarray, float, int, str, types.NoneType)
 
 
 def branches_of(tree: Any) -> dict[Any, Any] | None:
     """The children of `tree`, by field name, key or position; or None if it is a leaf."""
-    if isinstance(tree, np.ndarray | float | int | str):  # most nodes, and much the quickest test
+    if isinstance(tree, _PLAIN):
         return None
-    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
-        return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
+    kind: type = type(tree)
+    if (names := _field_names(kind)) is not None:
+        return {name: getattr(tree, name) for name in names}
     if isinstance(tree, Mapping):
         return dict(tree)
     if isinstance(tree, list | tuple):
@@ -39,13 +43,16 @@ def branches_of(tree: Any) -> dict[Any, Any] | None:
     return None
 
 
-def leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(tree: Any, path: str = "") -> list[tuple[str, Any]]:
     """Each tensor, array, number, text or None in `tree`, with its path below `path`, such as `start.q`."""
     branches = branches_of(tree)
     if branches is None:
-        yield path, tree
-    for name, branch in (branches or {}).items():
-        yield from leaves(branch, _joined(path, name))
+        return [(path, tree)]
+    found: list[tuple[str, Any]] = []
+    for name, branch in branches.items():
+        below = _joined(path, name)
+        found += [(below, branch)] if isinstance(branch, _PLAIN) else leaves(branch, below)
+    return found
 
 
 def first_difference(one: Any, other: Any, path: str = "") -> str | None:
@@ -54,12 +61,16 @@ def first_difference(one: Any, other: Any, path: str = "") -> str | None:
     Leaves differ if their dtypes, shapes or bits do, so NaN equals itself and -0.0 is not 0.0.
     Layouts are not compared. The path of the root is empty, so test the result with `is None`.
     """
+    if type(one) is type(other) is np.ndarray:
+        return None if same_array_bits(one, other) else path
     ours, theirs = branches_of(one), branches_of(other)
     if ours is None or theirs is None:
         return None if ours is theirs and _same_bits(one, other) else path
     for name in ours | theirs:
         if name not in ours or name not in theirs:
             return _joined(path, name)
+        if ours[name] is theirs[name]:  # as numbers and text are, in a copy
+            continue
         if (found := first_difference(ours[name], theirs[name], _joined(path, name))) is not None:
             return found
     return None
@@ -81,11 +92,11 @@ def copied(tree: TreeT) -> TreeT:
         return layout.over(made[id(memory)], None if grad is None else copy_tensor(grad))
 
     for _, leaf in leaves(tree):
-        if is_tensor(leaf) and id(leaf) not in made:
-            made[id(leaf)] = copy_tensor(leaf)
-        elif is_strided_array(leaf):
+        if is_strided_array(leaf):
             layout, memory = split_array(leaf)
             made[id(leaf)] = layout.over(memory)
+        elif not isinstance(leaf, _PLAIN) and is_tensor(leaf) and id(leaf) not in made:
+            made[id(leaf)] = copy_tensor(leaf)
     # deepcopy takes from its memo whatever has been copied already, and rebuilds every kind of container.
     return copy.deepcopy(tree, made)
 
@@ -128,7 +139,8 @@ def shapes(tree: Any) -> dict[str, tuple[int, ...]]:
     return {
         path: tuple(leaf.shape)
         for path, leaf in leaves(tree)
-        if isinstance(leaf, np.ndarray) or is_tensor(leaf) or is_jax_array(leaf)
+        if isinstance(leaf, np.ndarray)
+        or (not isinstance(leaf, _PLAIN) and (is_tensor(leaf) or is_jax_array(leaf)))
     }
 
 
@@ -184,6 +196,11 @@ def from_plain(kind: Any, plain: Any, name: str) -> Any:
     except (TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{name} is malformed: {error}") from None
     return plain
+
+
+@lru_cache(maxsize=256)
+def _field_names(kind: type) -> tuple[str, ...] | None:
+    return tuple(field.name for field in dataclasses.fields(kind)) if dataclasses.is_dataclass(kind) else None
 
 
 def _joined(path: str, name: object) -> str:

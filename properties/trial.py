@@ -64,7 +64,11 @@ class Comparison:
 
     @property
     def ratio(self) -> float:
-        return float(_ratios(np.float64(self.gap), np.float64(self.allowed)))
+        """The gap over the allowance, as `_ratios` gives it for arrays."""
+        if self.gap == 0 or self.allowed == math.inf:
+            return 0.0
+        ratio = abs(float(self.gap) / float(self.allowed)) if self.allowed else math.inf
+        return math.inf if math.isnan(ratio) else ratio
 
 
 @dataclass(frozen=True)
@@ -85,8 +89,9 @@ class Trial:
     reference: Engine
     rounding: Rounding
     referee: Engine | None = None
-    # Whether the model says that its bounds are estimates.
+    # Whether the model says that its bounds are estimates, and whether this case has had some made.
     estimated: bool = False
+    asked_for_allowances: bool = False
     comparisons: list[Comparison] = field(default_factory=list)
     regimes: set[str] = field(default_factory=set)
     # For each term of the update, the least relative error in it that this case would have shown.
@@ -111,12 +116,14 @@ class Trial:
         """Estimate how far rounding may put each entry of the result `got` from the result `expected`.
 
         `run` computes the same result as torch tensors, and is repeated with noise in place of rounding.
-        The runs stop once the gaps are covered. It returns the bounds of each part, by its path.
+        The runs stop once the gaps are covered.
+        It returns the bounds of each part, by its path. They are infinite where noise swamps an entry.
         """
         from gateclock.properties.estimates import estimated  # it imports torch, which takes a second
 
         if not self.estimated:
             raise InputError("its bounds are estimates, which the report must say: give Model estimated=True")
+        self.asked_for_allowances = True
         return estimated(got, expected, run, self.rounding)
 
     def compare(
@@ -199,7 +206,10 @@ def norm(values: ArrayLike, axis: int | None = None) -> Any:
     """The 2-norm, safe where the squares would underflow or overflow."""
     sizes = np.abs(np.asarray(values, dtype=float))
     if axis is None and sizes.size <= 64:
-        return math.hypot(*sizes.flat)
+        return math.hypot(*sizes.ravel().tolist())
+    if sizes.size and sizes.min(initial=1.0, where=sizes != 0) > 1e-140 and sizes.max() < 1e140:
+        roots = np.sqrt(np.square(sizes).sum(axis=axis))
+        return float(roots) if axis is None else roots
     peak = sizes.max(axis=axis, keepdims=True, initial=0.0)
     scale = np.where((peak > 0) & np.isfinite(peak), peak, 1.0)
     with np.errstate(over="ignore", under="ignore"):
@@ -233,7 +243,8 @@ def _gaps(quantity: str, got: Any, expected: Any) -> tuple[Array, Array, Array]:
     with np.errstate(all="ignore"):
         gaps = np.abs(ours - theirs)
     # An infinity equals itself, as in masked logits. NaN equals nothing, not even NaN.
-    gaps = np.where(np.isnan(gaps), np.where(ours == theirs, 0.0, np.inf), gaps)
+    if np.isnan(gaps).any():
+        gaps = np.where(np.isnan(gaps), np.where(ours == theirs, 0.0, np.inf), gaps)
     left, right = large_integers(got, ours), large_integers(expected, theirs)
     if left is not None and right is not None:
         # Float64 would round two such counters or hashes to one number, so Python's integers subtract them.

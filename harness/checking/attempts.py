@@ -164,6 +164,8 @@ class Tally:
         self.not_checked |= trial.not_checked
         hash_into(self.inputs, tried.case)
         evidence = self.evidence
+        if trial.asked_for_allowances:  # nothing but the usual rule limits what these leave undecided
+            evidence.estimated = 0
         if tried.declined and not tried.fault:
             self._add_declined(tried.declined, saved_in)
             return

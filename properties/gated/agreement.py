@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from inspect import unwrap
 
 import numpy as np
@@ -10,13 +11,15 @@ from gateclock.engines.gated.reduced import reduced
 from gateclock.models.gated.problem import Problem, State, Trace
 from gateclock.properties.anatomy import Anatomy, Bounds
 from gateclock.properties.gated.bounds import MAX_LOGIT, Allowance, allowance
-from gateclock.properties.gated.cases import with_arrays
+from gateclock.properties.gated.cases import LONGEST_RUN, with_arrays
 from gateclock.properties.trial import Trial, infinite_if_nan, norm
 
 RISKS = ("train_risk", "heldout_risk")
 PAPER_TOLERANCE = 2e-10
 PAPER_FIGURE = "largest gap as a share of the paper's atol = rtol = 2e-10"
 _LATER_STEPS = 4
+# The two longest named runs are the same problems for every engine, and cost as much as all other cases.
+_remembered = lru_cache(maxsize=4)(allowance)
 
 
 def bounds_of(allowed: Allowance) -> Bounds:
@@ -61,7 +64,7 @@ def compare_traces(
 
 def reference_run(trial: Trial, problem: Problem, steps: int) -> tuple[Trace, Allowance]:
     """The reference's run of `steps` updates of `problem`, and its allowance at the precision of `trial`."""
-    allowed = allowance(problem, steps, trial.rounding)
+    allowed = (_remembered if steps > LONGEST_RUN[1] else allowance)(problem, steps, trial.rounding)
     # The allowance has made the reduced engine's run already.
     made = unwrap(trial.reference) is reduced
     return allowed.path.trace if made else trial.reference(problem, steps), allowed

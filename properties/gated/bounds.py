@@ -160,23 +160,17 @@ def _carried(problem: Problem, shape: Geometry, injected: Array) -> Array:
     ]
     q, m, z = injected[:, 0].tolist()
     radius = math.hypot(q, m, z * learned)
-    errors = [(q, m, z)]
-    for qq, qm, mm, qz, mz, zz, growth, dq, dm, dz in np.vstack(
-        [np.stack(columns)[:, :-1], injected[:, 1:]]
-    ).T.tolist():
-        if learned:
-            whole = growth * radius + math.hypot(dq, dm, dz)
-            q, m, z = (
-                qq * q + qm * m + qz * z + dq,
-                qm * q + mm * m + mz * z + dm,
-                qz * q + mz * m + zz * z + dz,
-            )
-            radius = min(math.hypot(q, m, z), whole)
-            z = min(z, radius)
-        else:
-            whole = growth * radius + math.hypot(qz * z + dq, mz * z + dm)
-            q, m, z = qq * q + qm * m + qz * z + dq, qm * q + mm * m + mz * z + dm, zz * z + dz
-            radius = min(math.hypot(q, m), whole)
-        q, m = min(q, radius), min(m, radius)
-        errors.append((q, m, z))
-    return np.array(errors).T
+    errors, hypot = [q, m, z], math.hypot
+    rows = np.vstack([np.stack(columns)[:, :-1], injected[:, 1:]]).tolist()
+    # This loop runs once for each step of each case, so it does without calls to `min`.
+    for qq, qm, mm, qz, mz, zz, growth, dq, dm, dz in zip(*rows, strict=True):
+        dq_all, dm_all = qz * z + dq, mz * z + dm
+        whole = growth * radius + (hypot(dq, dm, dz) if learned else hypot(dq_all, dm_all))
+        z = qz * q + mz * m + zz * z + dz if learned else zz * z + dz
+        q, m = qq * q + qm * m + dq_all, qm * q + mm * m + dm_all
+        if whole < (radius := hypot(q, m, z) if learned else hypot(q, m)):
+            radius = whole
+            q, m = whole if whole < q else q, whole if whole < m else m
+            z = whole if learned and whole < z else z
+        errors += q, m, z
+    return np.reshape(errors, (-1, 3)).T

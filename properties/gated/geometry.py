@@ -6,6 +6,7 @@ a row of 2 x 2 blocks (one mode of q with one of m) and a border that joins them
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,22 +38,29 @@ class Hessian:
         # The least shift that makes H definite, by bisection of its logarithm. Weyl's inequality starts it.
         low = np.full_like(border, _LEAST_GROWTH / eta)
         high = np.maximum(-self.zz, 0) + border + low
+        is_definite = self._test(1)
         for _ in range(11):
             middle = np.sqrt(low * high)
-            enough = self._definite(middle, 1)
+            enough = is_definite(middle)
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
         top = np.maximum((self.qq + self.mm).max(axis=1), self.zz) + border
-        overshoot = np.where(self._definite(np.full_like(top, 2 / eta), -1), 0, eta * top - 1)
+        overshoot = np.where(self._test(-1)(np.full_like(top, 2 / eta)), 0, eta * top - 1)
         return np.asarray(np.maximum(1 + eta * high, overshoot))
 
-    def _definite(self, shift: Array, sign: int) -> NDArray[np.bool_]:
+    def _test(self, sign: int) -> Callable[[Array], NDArray[np.bool_]]:
         """Whether shift I + sign H is positive definite: each block is, and so is the Schur complement."""
-        a, c = shift[:, None] + sign * self.qq, shift[:, None] + sign * self.mm
-        determinant = a * c - self.qm**2
-        pull = (c * self.qz**2 - 2 * sign * self.qm * self.qz * self.mz + a * self.mz**2) / determinant
-        return np.asarray(
-            ((a > 0) & (determinant > 0)).all(axis=1) & (shift + sign * self.zz > pull.sum(axis=1))
-        )
+        # A row for each mode, since NumPy sums long rows far more quickly than many short ones.
+        qq, qm, mm, qz, mz = (block.T.copy() for block in (self.qq, self.qm, self.mm, self.qz, self.mz))
+        qq, mm, zz, cross = sign * qq, sign * mm, sign * self.zz, 2 * sign * qm * qz * mz
+        qm_squared, qz_squared, mz_squared = qm**2, qz**2, mz**2
+
+        def is_definite(shift: Array) -> NDArray[np.bool_]:
+            a, c = shift + qq, shift + mm
+            determinant = a * c - qm_squared
+            pull = ((c * qz_squared - cross + a * mz_squared) / determinant).sum(axis=0)
+            return np.asarray(((a > 0) & (determinant > 0)).all(axis=0) & (shift + zz > pull))
+
+        return is_definite
 
 
 class Geometry:

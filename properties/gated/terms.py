@@ -40,8 +40,8 @@ def one_step(
     The parameters in `early` move before the others' gradients are taken, with a new residual or the old.
     """
 
-    def dial(*names: str) -> float:
-        return math.prod(dials.get(name, 1.0) for name in names)
+    def dial(name: str, group: str = "") -> float:
+        return dials.get(name, 1.0) * dials.get(group, 1.0)
 
     eta, beta = problem.eta * dial("eta"), problem.beta * dial("beta")
     b = np.sqrt(problem.mu * dial("mu") * problem.n)

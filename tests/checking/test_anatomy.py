@@ -123,3 +123,16 @@ def test_only_the_properties_that_apply_are_made():
 def test_a_mistake_in_the_model_is_named(options, message):
     with pytest.raises(InputError, match=message):
         check(changed(eta=lambda p: 2 * p.eta), "row-order", "repeated-calls", **options)
+
+
+def test_mostly_swamped_entries_are_no_pass():
+    def swamped(problem, steps):
+        # In most cases the result is the reciprocal of a difference that is all rounding.
+        third = problem.y[:1] / 3
+        return {"w": 1 / (third - third * (1 - 2**-52)) if problem.y[0] < 0.8 else third}
+
+    def engine(problem, steps):
+        return {"w": swamped(problem, steps)["w"] * (2 if problem.y[0] < 0.8 else 1)}
+
+    (result,) = check(engine, "runs", references=[swamped]).results
+    assert result.status == "undecided" and 0 < result.cases < result.undecided

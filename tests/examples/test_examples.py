@@ -46,7 +46,8 @@ def test_a_users_model_passes_its_correct_engine(gateclock):
 def test_a_users_model_catches_its_own_fault_and_replays_it(gateclock):
     ended = gateclock("check", f"{EXAMPLES}/logistic/trainers.py:momentum_in_float32", *LOGISTIC)
     assert (ended.code, ended.json["verdict"]) == (1, "fail")
-    (failure,) = failures(ended)
+    failure, again = failures(ended)
+    assert (failure["property"], again["property"]) == ("short runs", "repeated-calls")
     assert "float32" in failure["cause"]
     assert gateclock(*shlex.split(failure["replay"])[1:]).json["verdict"] == "fail"
     mended = gateclock("replay", failure["case_file"], f"{EXAMPLES}/logistic/trainers.py:train", *LOGISTIC)
