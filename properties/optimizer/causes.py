@@ -19,6 +19,7 @@ from gateclock.properties.optimizer.mistaken import (
     ADAM_MISTAKES,
     DECAYS,
     MistakenAdam,
+    counting_calls,
     decaying,
     forgetful,
     rooted,
@@ -115,6 +116,7 @@ def _guesses(hearing: Hearing) -> Iterator[tuple[Cause, Maker, Run]]:
             yield instead(miswired(f"a group's own {name.split('[')[0]} is ignored"), groups=kept)
     if any(weight.missing for weight in run.weights):
         yield instead(Mistake.MISSING_AS_ZERO.cause, weights=tuple(map(_zero_filled, run.weights)))
+        yield Mistake.COUNT_SHARED.cause, partial(counting_calls, reference), given
     if run.resumes:
         yield Mistake.STATE_LOST.cause, partial(forgetful, reference, None), given
         yield Mistake.COUNT_LOST.cause, partial(forgetful, reference, "step"), given
@@ -177,6 +179,8 @@ def _scaled(hearing: Hearing) -> Cause | None:
         for side in (hearing.got.values, expected)
     ]
     factor = float(torch.cat([(ways[0][name] / ways[1][name]).flatten() for name in starts]).nanmedian())
-    if not _explains(hearing, {name: start + factor * ways[1][name] for name, start in starts.items()}):
+    if not factor or not _explains(
+        hearing, {name: start + factor * ways[1][name] for name, start in starts.items()}
+    ):
         return None
     return Cause(CauseKind.TERM_SCALED, f"every update is {factor:.5g} times the reference's", "the update")

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 Maker = Callable[..., Any]
-# JAX compiles each operation anew for each shape. Past this many shapes, one compilation of the step is less.
-_EAGER_SHAPES = 2
+# JAX compiles each operation for each shape and dtype. Past these, one compilation of the step costs less.
+_EAGER_FORMS, _EAGER_STEPS = 2, 100
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,10 @@ def drive_optax(maker: Maker, run: Run, steps: int) -> Course:
         given = [array(weight.gradients) for weight in run.weights]
         transformation = maker(**settings)
         state = transformation.init(params)
-        advance = jax.jit(update) if len({param.shape for param in params}) > _EAGER_SHAPES else update
+        is_few = len({param.shape for param in params}) <= _EAGER_FORMS and steps <= _EAGER_STEPS
+        is_eager = is_few and len({param.dtype for param in params}) == 1
+        quickly = {"xla_backend_optimization_level": 0}
+        advance = update if is_eager else jax.jit(update, compiler_options=quickly)
         for step in range(1, steps + 1):
             if step in run.resumes:
                 transformation = maker(**settings)

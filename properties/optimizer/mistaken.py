@@ -1,5 +1,6 @@
 """Optimizers that make one familiar mistake, for a failing candidate to be compared with."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -65,6 +66,19 @@ def rooted(reference: Maker, params: Any, *, eps: float, **settings: Any) -> Any
             step()
 
     optimizer.step = step_with_roots
+    return optimizer
+
+
+def counting_calls(reference: Maker, params: Any, **settings: Any) -> Any:
+    """The reference, with each weight's count set to the number of calls so far."""
+    optimizer, calls = reference(params, **settings), itertools.count()
+
+    def set_counts(optimizer: Any, *_: Any) -> None:
+        made = next(calls)
+        for state in optimizer.state.values():
+            state["step"] = state["step"] * 0 + made
+
+    optimizer.register_step_pre_hook(set_counts)
     return optimizer
 
 
