@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/ready
 
-.PHONY: setup equivalence test lint types schema mutation bench
+.PHONY: setup equivalence test lint types schema mutation bench survey
 
 setup: $(READY)
 
@@ -38,3 +38,15 @@ mutation: $(READY)
 bench: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks
+
+# The survey has an environment of its own. timm would bring torchvision, and Liger-Kernel comes in two versions.
+survey/.venv/ready: survey/requirements.txt pyproject.toml
+	test -d survey/.venv || $(PYTHON) -m venv survey/.venv
+	survey/.venv/bin/pip install --quiet --requirement survey/requirements.txt --editable .
+	survey/.venv/bin/pip install --quiet --no-deps timm==1.1.0
+	for version in 0.6.4 0.8.5; do survey/.venv/bin/pip install --quiet --no-deps --upgrade \
+		--target survey/.venv/liger-$$version liger-kernel==$$version || exit; done
+	touch $@
+
+survey: survey/.venv/ready
+	survey/.venv/bin/python -m survey

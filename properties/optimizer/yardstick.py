@@ -111,7 +111,9 @@ class RunAllowance(Allowance):
         """Half of what the rounding of the weight itself, once a step, would be given after all the runs."""
         sizes = torch.maximum(self.centre[name].abs(), self._yardstick.starts[name].abs()).double()
         largest = _pooled(sizes.nan_to_num(0, 0).cummax(0).values)
-        return largest * self._ages(name).sqrt() * (self._margin * self._room(name) * self._units[name] / 2)
+        floor = largest * self._ages(name).sqrt() * (self._margin * self._room(name) * self._units[name] / 2)
+        # Where the reference has overflowed, it says nothing of the right value.
+        return floor.masked_fill(~self.centre[name].isfinite(), torch.inf)
 
     def _noisy_run(self, number: int) -> tuple[Mapping[str, Tensor] | None, float]:
         yardstick, unit = self._yardstick, max(self._units.values())

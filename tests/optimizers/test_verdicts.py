@@ -111,3 +111,11 @@ def test_float32_inside_float64_is_a_fault_unless_the_reference_has_it_too():
     assert check_one("scheduler", *CORRECT["float32 scalars"], "float64", explain=False).status == "fail"
     result = check_one("scheduler", partial(torch.optim.ASGD, foreach=True), torch.optim.ASGD, "float64")
     assert result.status == "pass" and any("below float32" in note for note in result.not_checked)
+
+
+def test_an_entry_that_the_reference_overflows_is_undecided():
+    """In float16 both epsilon and this gradient's square are lost, unless a kernel computes in float32."""
+    run = Run((Weight(torch.zeros(1).half(), torch.full((1, 1), -1e-4).half()),), watched=(1,))
+    allowance = Yardstick(torch.optim.Adam, run, 1, 0.0).digits
+    assert allowance.centre["weight 0"].isinf().all()
+    assert allowance.judged({"weight 0": torch.tensor([[1e-3]]).half()})[0].ratio == 0
