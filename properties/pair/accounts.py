@@ -32,7 +32,9 @@ def account_of(court: Court, inquiry: Inquiry) -> Account:
         return other if isinstance(other, Disagreement) else None
 
     return Account(
-        cause=cause_of(fault, on_other_values) if inquiry.wants_cause else None,
+        cause=cause_of(fault, on_other_values, not case.problem.recipe.changes)
+        if inquiry.wants_cause
+        else None,
         picture=error_map(fault.judgement),
         script=script_of(inquiry, fault.hearing.yardstick, fault),
     )

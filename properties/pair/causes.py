@@ -29,14 +29,17 @@ _FITTING_WORK, _FITTING_STEPS, _PROBES = 40_000, 8, 12
 _ARITHMETIC = ("add", "sub", "rsub", "mul", "div")
 
 
-def cause_of(fault: Disagreement, other: Callable[[], Disagreement | None]) -> Cause | None:
-    """The cause of `fault`. `other()` gives the same failure on other random values, to confirm a fit."""
+def cause_of(fault: Disagreement, other: Callable[[], Disagreement | None], is_plain: bool) -> Cause | None:
+    """The cause of `fault`. `other()` gives the same failure on other random values, to confirm a fit.
+
+    A tail is looked for only if the case `is_plain`, since a change of values may single out the last row.
+    """
     hearing, failed = fault.hearing, fault.judgement
     if failed.failing[0].name not in hearing.got:
         return Cause(CauseKind.OTHER, "equal entries are each counted in full, or not at all", "ties")
     if failed.kind is FailureKind.NONFINITE or fault.kind is FailureKind.LEAK:
         return _lower_precision(hearing, failed)
-    for guess in (_lower_precision, _upstream_ignored, _tail_wrong, _tail_ignored):
+    for guess in (_lower_precision, _upstream_ignored, *[_tail_wrong, _tail_ignored] * is_plain):
         if cause := guess(hearing, failed):
             return cause
     if failed.kind is not FailureKind.LOST_DIGITS:

@@ -19,10 +19,14 @@ from gateclock.properties.pair.wrecks import parts_of
 
 ItemT = TypeVar("ItemT")
 # One past the usual vector widths and tiles, and some that fill them exactly.
-_LADDER = (1, 2, 3, 7, 17, 33, 64, 65, 130, 257, 1025, 4099)
+_LADDER = (1, 2, 3, 7, 17, 33, 64, 65, 130, 257, 1025, 2051, 4099)
+# Nobody has 4,099 heads where the example has 2.
+_MOST_GROWTH = 300
 _MOST_TARGETS, _KINDS_A_TARGET = 10, 4
 # A case may do this much work, or this many times the example's.
 _CASE_WORK, _GROWTH = 400.0, 4.0
+# The largest value of each size is tried only once, so it may do this much more.
+_LAST_RUNG = 4.0
 # A check has this many cases, over the root of the example's work; and no more than fit the total.
 _CASES, _TOTAL_WORK = 1700.0, 1_500_000.0
 
@@ -34,6 +38,7 @@ class Plan:
         self._pair, self.example = pair, pair.example
         # The sizes that the reference or `inputs` turned down while the plan was made.
         self.rejected: list[Recipe] = []
+        self._last_rungs: dict[str, dict[str, int]] = {}
 
     def count(self, share: float) -> int:
         """The number of cases for a property that has `share` of the check."""
@@ -61,7 +66,17 @@ class Plan:
             for _ in range(len(singles) // 3)
         )
         first = 2 * len(ladders)
-        return self._seeded([*singles[:first], *one_signed, *singles[first:], *self.rejected, *mixed], random)
+        return self._seeded(
+            [
+                *singles[:first],
+                *one_signed,
+                *map(Recipe, self._last_rungs.values()),
+                *singles[first:],
+                *self.rejected,
+                *mixed,
+            ],
+            random,
+        )
 
     def values(self, random: np.random.Generator) -> Iterator[Recipe]:
         singles = self._seeded((Recipe(changes=(change,)) for change in self.value_changes), random)
@@ -190,8 +205,8 @@ class Plan:
         arguments = list(self.example.arguments)
         branches = dict.fromkeys(name[: name.index("]") + 1] for name in names if "]" in name)
         targets = [*arguments, *(list(branches) if len(branches) + len(arguments) <= _MOST_TARGETS else [])]
-        if kind in ("scale", "redrawn", *LAYOUTS):
-            targets.insert(kind == "scale", EVERY)
+        if kind in ("scale", "zero", "zero rows", "redrawn", *LAYOUTS):
+            targets.insert(kind in ("scale", "zero", "zero rows"), EVERY)
         reached: dict[tuple[str, ...], str] = {}
         for target in targets:
             key = tuple(self.example.reached(Change(kind, target)))
@@ -217,7 +232,8 @@ class Plan:
         rungs, others = list[dict[str, int]](), dict[str, int]()
         if limit == work:  # too costly to try each
             return [{name: value} for value in sorted(values) if default // 8 < value < default]
-        for value in sorted(value for value in values if value <= _LADDER[-1] or value <= 2 * default):
+        top = max(min(_LADDER[-1], _MOST_GROWTH * default), 2 * default)
+        for value in sorted(value for value in values if value <= top):
             if value < default and value > 3 and rungs:
                 rungs.append({name: value})
                 continue
@@ -225,6 +241,12 @@ class Plan:
             if measured == math.inf and not others and (others := self._least_sizes(name)):
                 measured = self._pair.work_of(Recipe(others | {name: value}), limit)
             if measured == math.inf:
+                larger = Recipe(others | {name: value})
+                if work < _CASE_WORK and self._pair.work_of(larger, _LAST_RUNG * limit) not in (
+                    None,
+                    math.inf,
+                ):
+                    self._last_rungs[name] = larger.sizes
                 break
             if measured is not None:
                 rungs.append(others | {name: value})

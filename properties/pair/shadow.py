@@ -99,8 +99,11 @@ class Shadow(Mode):
             raise TooMuchWork
         floats = [tensor for tensor in tensors_in([*args, *kwargs.values()]) if _has_shadow(tensor)]
         copies = [self._copy(tensor) for tensor in floats]
-        if self._noise and (
-            self._noise.nudges(operation) or (self._nudges_all and operation.name in SOFTMAXES)
+        is_stable_sort = kwargs.get("stable")  # it gives equal entries one right order
+        if (
+            self._noise
+            and not is_stable_sort
+            and (self._noise.nudges(operation) or (self._nudges_all and operation.name in SOFTMAXES))
         ):
             self._nudge(operation, floats, copies)
         views = {id(tensor): _view(copy.values, tensor) for tensor, copy in zip(floats, copies, strict=True)}

@@ -1,4 +1,4 @@
-"""`python -m tests.mutation.pairs` scores the pair check beside the usual rules. See docs/scores.md."""
+"""`python -m tests.mutation.pairs` scores the pair check beside the usual rules."""
 
 import argparse
 import importlib
@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # as pytest has it
 
 from mutation import pair_rules
 
-SETS = ("known", "blind", "gated")
+SETS = ("known", "blind", "second_blind", "gated")
 HARNESS = "gateclock check"
 
 
