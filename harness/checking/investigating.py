@@ -116,10 +116,11 @@ def _account(subject: Subject, prop: Property, finding: _Finding) -> Account:
         engine_name=subject.target.address,
         reference_name=subject.target.reference_address,
     )
-    try:
-        return subject.model.account(inquiry)
-    except (Fault, Unsupported):  # an experiment has upset the engine, and the finding matters more
-        return subject.model.account(replace(inquiry, wants_cause=False))
+    # An experiment may upset the engine or the reference, and the finding matters more than its account.
+    for asked in (inquiry, replace(inquiry, wants_cause=False)):
+        with suppress(Exception):
+            return subject.model.account(asked)
+    return Account()
 
 
 def after(subject: Subject, prop: Property, case: Case, before: Sequence[Call]) -> Attempt:

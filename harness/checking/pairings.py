@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from gateclock.loading import forget_edited, load, name_of
 from gateclock.models.errors import InputError
+from gateclock.models.tensors import is_tensor
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -82,6 +83,7 @@ def model_or_pairing(
         if inputs is not None or pin or vary:
             raise InputError("`inputs`, `pin` and `vary` describe a pair, so they need a `reference`")
         return model
+    inputs = (inputs,) if is_tensor(inputs) else inputs
     if model is not None:
         raise InputError("give a model or a reference, not both")
     if inputs is None:

@@ -19,6 +19,13 @@ _BRIGHTEST = 1e6
 
 
 def account_of(court: Court, inquiry: Inquiry) -> Account:
+    try:
+        return _account(court, inquiry)
+    finally:
+        court.pair.held.restore()
+
+
+def _account(court: Court, inquiry: Inquiry) -> Account:
     fault, case = inquiry.fault, inquiry.case
     if not isinstance(fault, Disagreement):
         yardstick = Yardstick(court.pair, court.pair.restored(case.problem).call, 0.0)

@@ -106,7 +106,7 @@ def observe(
     """Call a side on a copy of the arguments, and run its backward pass.
 
     With a `shadow`, the values are the shadow's. `related` names inputs that it should round once more.
-    A `watcher` sees each operation.
+    A `watcher`, in its place, only sees each operation.
     """
     arguments = copied(call.others if call.order == "refilled" else call.arguments)
     with ExitStack() as stack:
@@ -116,12 +116,10 @@ def observe(
             arguments = _refilled(arguments, call.arguments)
         inputs = named(arguments)
         upstream = _Upstream(call, shadow)
-        if shadow:
+        if mode := shadow or watcher:
             for name, value in inputs.items():
-                shadow.adopt(value, exact=name not in related)
-            stack.enter_context(shadow.following())
-        if watcher:
-            stack.enter_context(watcher.following())
+                mode.adopt(value, exact=name not in related)
+            stack.enter_context(mode.following())
         results = _forward_and_back(side, arguments, call, upstream)
 
     raw = dict(results)

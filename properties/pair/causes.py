@@ -58,7 +58,7 @@ def _lower_precision(hearing: Hearing, failed: Judgement) -> Cause | None:
     lower = 0.0 if hearing.observed.arrays else hearing.shadowed.coarsest
     ours, theirs = hearing.got[worst.name], yardstick.expected.values[worst.name]
     for dtype in (torch.float32, torch.float16, torch.bfloat16):
-        if ours.unique().numel() >= 8 and _fits(ours, dtype) and not _fits(theirs, dtype):
+        if _fits(ours, dtype) and not _fits(theirs, dtype) and ours.unique().numel() >= 8:
             lower = max(lower, unit_of(dtype))
     if lower <= yardstick.precision:
         return None
@@ -152,6 +152,8 @@ def _tail_ignored(hearing: Hearing, failed: Judgement) -> Cause | None:
 
 def _factor(hearing: Hearing, failed: Judgement) -> Cause | None:
     factors = {}
+    if any(failed.got[excess.name].is_complex() for excess in failed.failing):
+        return None
     for excess in failed.failing:
         ours, theirs = (
             side[excess.name].double().flatten() for side in (failed.got, failed.allowance.centre)

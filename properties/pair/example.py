@@ -24,7 +24,7 @@ from gateclock.properties.pair.nests import entries_in, is_within, named, rebuil
 
 Inputs = Callable[..., Any] | Sequence[Any]
 _DRAWS = 64
-_LEAVES = Tensor | np.ndarray | np.generic | bool | int | float | str | None
+_LEAVES = Tensor | np.ndarray | np.generic | bool | int | float | str | torch.dtype | torch.device | None
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,7 @@ class Example:
             and name not in [*self._pinned, *strategies]
         }
         self._parameters = list(defaults)
+        self.pinned_sizes = [name for name in self._pinned if name in defaults]
 
     @cached_property
     def arguments(self) -> dict[str, Any]:

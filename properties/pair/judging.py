@@ -13,6 +13,7 @@ from gateclock.properties.pair.calls import Call, Observed
 from gateclock.properties.pair.formats import FLOAT32, FLOAT64
 from gateclock.properties.pair.forms import matched
 from gateclock.properties.pair.nests import same_bits
+from gateclock.properties.pair.operations import is_inexact
 from gateclock.properties.pair.ties import Ties
 from gateclock.properties.pair.yardstick import Yardstick, tensors
 from gateclock.properties.trial import Comparison, Trial
@@ -164,7 +165,8 @@ def describe(failed: Judgement) -> str:
     else:
         opening = OPENINGS.get(failed.kind or FailureKind.MISMATCH, "")
         wide = " with both sides in float64" * failed.is_wide
-        text = f"{opening}{where}{wide}, at worst by {worst.gap:.2g} where {worst.allowed:.2g} is allowed"
+        allowed = f"{worst.allowed:.2g}" if is_inexact(failed.got[worst.name]) else "nothing"
+        text = f"{opening}{where}{wide}, at worst by {worst.gap:.2g} where {allowed} is allowed"
     listed = [f"{one.name} by {one.gap:.2g}" for one in others[:_LISTED]]
     listed += [f"{len(others) - _LISTED} more"] * (len(others) > _LISTED)
     return text + (f"; also {', '.join(listed)}" if listed else "")

@@ -112,8 +112,9 @@ def runs_on(court: Court, trial: Trial, case: Case) -> None:
         }
         if not all(_is_in_domain(pair, name, value) for name, value in state.items()):
             break
-    if trial.figures["steps run"] < case.steps:
-        trial.not_checked.add("the steps of a run after its state left the range of the example")
+    steps = round(trial.figures["steps run"])
+    early = ", where the state left the range of the example" * (steps < case.steps)
+    trial.not_checked.add(f"runs past step {steps}{early}")
 
 
 def _relative_gaps(hearing: Hearing) -> dict[str, float]:

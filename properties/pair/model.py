@@ -60,11 +60,15 @@ def pair_model(pair: Pair) -> Model:
             inapplicable_if=unless,
         )
 
+    def on_example(court: Court, trial: Trial, case: Case) -> None:
+        agrees_on_example(court, trial, case)
+        trial.not_checked.update(plan.left_out())
+
     properties = [
         prop(
             "example",
             "On the example, the results, the changed inputs and the gradients agree.",
-            agrees_on_example,
+            on_example,
             lambda _: [Recipe()],
             0.01,
         ),
@@ -152,6 +156,8 @@ def _dropping(court: Court, test: Test, trial: Trial, case: Case) -> None:
         test(court, trial, case)
     except Rejected:
         trial.dropped = True
+    finally:
+        court.pair.held.restore()
 
 
 def _scope(pair: Pair) -> str:

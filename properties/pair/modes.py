@@ -23,6 +23,9 @@ class Mode(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return False  # or the first operation would spend a second importing the compiler
 
+    def adopt(self, tensor: Any, *, exact: bool = True) -> None:
+        """Be told of an input, before the run."""
+
     @contextmanager
     def following(self) -> Iterator[None]:
         """Watch the code in the block, with each fused kernel replaced by its plain form."""

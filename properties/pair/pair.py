@@ -17,6 +17,7 @@ from gateclock.properties.pair.changes import NAN, ORDERS, UPSTREAM, WRECK, Chan
 from gateclock.properties.pair.domains import Domain
 from gateclock.properties.pair.example import Example, Inputs, Recipe
 from gateclock.properties.pair.formats import FLOAT64
+from gateclock.properties.pair.held import HeldTensors
 from gateclock.properties.pair.layouts import LAYOUTS
 from gateclock.properties.pair.meter import Meter
 from gateclock.properties.pair.modes import TooMuchWork
@@ -63,12 +64,19 @@ class Pair:
         vary: Mapping[str, SearchStrategy[Any]] | None = None,
     ) -> None:
         self.reference, self.example = reference, Example(inputs, reference, pin, vary or {})
+        self.held = HeldTensors()
 
     @cached_property
     def survey(self) -> Survey:
         """Refuses a reference that raises, is not torch, is not repeatable or is too large."""
-        call = Call(self.example.arguments)
         try:
+            return self._surveyed(Call(self.example.arguments))
+        finally:
+            self.held.restore()
+
+    def _surveyed(self, call: Call) -> Survey:
+        try:
+            observe(self.reference, call, watcher=self.held)
             forward, observed = self._metered(call, limits.MAX_PAIR_WORK)
             meter, call = forward, replace(call, written=written_by(observed))
             needs_gradient = any(
@@ -169,6 +177,8 @@ class Pair:
             return float("inf")
         except Exception:
             return None
+        finally:
+            self.held.restore()
 
     def _metered(self, call: Call, limit: float) -> tuple[Meter, Observed]:
         meter = Meter(limit)

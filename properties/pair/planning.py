@@ -78,6 +78,32 @@ class Plan:
             random,
         )
 
+    def left_out(self) -> Iterator[str]:
+        """What no case of this plan covers, as the report lists it."""
+        example, survey = self.example, self._pair.survey
+        largest = {
+            name: max(
+                default,
+                *(sizes[name] for sizes in [*self.rungs[name], self._last_rungs.get(name, {name: 0})]),
+            )
+            for name, default in example.sizes.items()
+        }
+        if largest:
+            yield "sizes above " + ", ".join(f"{name} = {size}" for name, size in largest.items())
+        kept = [
+            name
+            for name, leaf in named(example.arguments).items()
+            if example.domains.get(name) in (None, Domain.FIXED, Domain.RELATED)
+            and not isinstance(leaf, str | None)
+        ]
+        if names := [*example.pinned_sizes, *kept]:
+            more = f" and {len(names) - _MOST_TARGETS} more" * (len(names) > _MOST_TARGETS)
+            yield f"values of {', '.join(names[:_MOST_TARGETS])}{more} other than those that `inputs` gives"
+        if survey.holds_tensors:
+            yield "other values, and the gradients, of the tensors that the reference holds itself"
+        if survey.call.differentiated is None:
+            yield "second derivatives"
+
     def values(self, random: np.random.Generator) -> Iterator[Recipe]:
         singles = self._seeded((Recipe(changes=(change,)) for change in self.value_changes), random)
         mixed = (self.drawn(random, self.value_changes) for _ in count()) if self.value_changes else iter(())

@@ -98,6 +98,8 @@ class Shadow(Mode):
         if self._guarded and self._operations_left < 0:
             raise TooMuchWork
         floats = [tensor for tensor in tensors_in([*args, *kwargs.values()]) if _has_shadow(tensor)]
+        if operation.name == "add" and operation.writes and torch._C._current_graph_task_id() >= 0:
+            self.adopt(args[0])  # a stored weight's gradient, which no result is computed from
         copies = [self._copy(tensor) for tensor in floats]
         is_stable_sort = kwargs.get("stable")  # it gives equal entries one right order
         if (

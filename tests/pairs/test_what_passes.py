@@ -48,6 +48,37 @@ def test_a_result_that_is_mostly_undecided_does_not_pass():
     assert "50 % of the example's entries were undecided" in str(report)
 
 
+def test_a_pass_lists_what_it_left_out(checked):
+    layer = torch.nn.Linear(16, 2)
+
+    def inputs(n=4, d=16):
+        return torch.randn(n, d, requires_grad=True), 1
+
+    result = checked(
+        "example",
+        lambda x, axis: layer(x).sum(axis),
+        lambda x, axis: layer(x).sum(axis) + 0,
+        inputs,
+        pin=["d"],
+    )
+    assert result.not_checked == [
+        "other values, and the gradients, of the tensors that the reference holds itself",
+        "second derivatives",
+        "sizes above n = 1025",
+        "values of d, axis other than those that `inputs` gives",
+    ]
+
+
+def test_a_check_leaves_a_modules_statistics_and_gradients_as_they_were():
+    model = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.BatchNorm1d(2))
+    model[0].bias.grad = torch.ones(2)
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    example = torch.randn(5, 3, requires_grad=True)
+    assert gateclock.check(lambda x: model[1](model[0](x)), reference=model, inputs=example)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    assert model[0].weight.grad is None and model[0].bias.grad.equal(torch.ones(2))
+
+
 def test_rejected_cases_are_dropped_and_counted(checked):
     def paired(x):
         return x.view(-1, 2).sum(-1)
