@@ -189,7 +189,9 @@ class Subject:
             declined.features = frozenset(features.intersection(self.model.standard))
             raise
         self.calls += 1
-        for key in _keys(call := Call(problems[0], steps)):
+        # Only what a case file would keep, since the problems of a large model would fill the memory.
+        call = Call(self.model.stored(problems[0]), steps)
+        for key in _keys(Call(problems[0], steps)):
             self._first.setdefault(key, call)
             self._last[key] = call
         return results

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
+from gateclock.engines.adapter import Unsupported
 from gateclock.models.trees import copied
 from gateclock.properties.pair.layouts import relaid
 from gateclock.properties.pair.modes import Mode, TooMuchWork
@@ -43,6 +44,8 @@ class Call:
     differentiated: tuple[str, ...] | None = ()
     upstream_scale: float = 1.0
     upstream_layout: str = "dense"
+    # Whether it has so few digits that a result of any precision gets the same one.
+    is_upstream_short: bool = False
     # Other values of the same shapes. "refilled": the side is called on these first, and the same tensors are
     # then overwritten. "interleaved": it is called on these between the forward and the backward pass.
     others: Any = None
@@ -77,6 +80,8 @@ class AsEngine:
 
     def __call__(self, problem: Any, steps: int) -> Observed:
         call: Call = problem.call
+        if call.arguments is None:
+            raise Unsupported("the arguments of this earlier call were too large to keep")
         if not call.shadowed_at:
             return observe(self.candidate, call)
         try:
@@ -174,12 +179,11 @@ def seed_torch(seed: int) -> None:
 
 
 def upstream_gradient(call: Call, name: str, result: Tensor) -> Tensor:
-    """A random gradient for the `result` called `name`, the same whatever its dtype or device."""
+    """A random gradient for the `result` called `name`, the same on any device."""
     random = torch.Generator().manual_seed(call.seed + zlib.crc32(name.encode()))
-    kind = torch.complex64 if result.is_complex() else torch.float32
+    kind = torch.complex128 if result.is_complex() else torch.float64
     drawn = torch.randn(result.shape, generator=random, dtype=kind) * call.upstream_scale
-    # With so few digits that every format holds them.
-    drawn = drawn if result.is_complex() else drawn.bfloat16()
+    drawn = drawn.bfloat16() if call.is_upstream_short and not result.is_complex() else drawn
     return relaid(drawn.to(result.device, result.dtype), call.upstream_layout)
 
 

@@ -1,5 +1,6 @@
 """The ways in which a case differs from the example: each can be applied, and said in words."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -61,7 +62,9 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def _typical(values: Tensor) -> float:
-    return float(values.double().square().mean().sqrt()) or 1.0
+    """The nearest power of ten, so that inputs of like size are shifted by one and the same amount."""
+    size = float(values.double().square().mean().sqrt())
+    return 10.0 ** round(math.log10(size)) if 0 < size < math.inf else 1.0
 
 
 def _uniform(like: Tensor, random: torch.Generator, *shape: int) -> Tensor:
@@ -128,12 +131,12 @@ KINDS = {
         lambda values, amount, _: values * (amount if values.min() < 0 else amount**2),
     ),
     "offset": Kind(
-        "{} is shifted by {} times its typical size",
+        "{} is shifted by about {} times its size",
         FREE - {Domain.NEGATIVE},
         lambda values, amount, _: values + amount * _typical(values),
     ),
     "negative": Kind(
-        "{} is shifted down by {} times its typical size",
+        "{} is shifted down by about {} times its size",
         _SIGNED | {Domain.NEGATIVE},
         lambda values, amount, _: values - amount * _typical(values),
     ),

@@ -1,5 +1,6 @@
 """What every property of a pair does with a case: run both sides, judge, and record."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -7,7 +8,7 @@ from dataclasses import replace
 from gateclock.properties.model import Case
 from gateclock.properties.pair.calls import Call, Observed
 from gateclock.properties.pair.changes import MAGNIFYING
-from gateclock.properties.pair.formats import FLOAT64
+from gateclock.properties.pair.formats import FLOAT32, FLOAT64
 from gateclock.properties.pair.judging import Hearing, record
 from gateclock.properties.pair.layouts import LAYOUTS
 from gateclock.properties.pair.pair import Pair, Variant, is_near
@@ -38,7 +39,9 @@ class Court:
     def yardstick(self, trial: Trial, call: Call) -> Yardstick:
         declared = declared_unit(trial)
         if not self._last or self._last[0] is not call or self._last[1] != declared:
-            self._last = None  # it may be large
+            self._last = None
+            if self.pair.is_large:
+                gc.collect()  # an allowance and its yardstick refer to each other
             self._last = call, declared, Yardstick(self.pair, call, declared)
         return self._last[2]
 
@@ -54,6 +57,8 @@ class Court:
 
         # A side may use a relation that rounding has broken, and other values magnify what is left of it.
         widens = not (self.pair.related and any(one.kind in MAGNIFYING for one in variant.recipe.changes))
+        # In float32 the float64 question adds little, and it would double the memory of a large pair.
+        widens &= not (self.pair.is_large and yardstick.precision <= FLOAT32)
         return Hearing(yardstick, run, declared_unit(trial), widens)
 
     def agrees(self, trial: Trial, case: Case) -> None:

@@ -182,5 +182,4 @@ def hidden_terms(operation: Operation, args: Sequence[Any], result: Any) -> Tens
     # The slope of ELU or softplus is often formed from its result, as y + 1 or 1 - exp(-y).
     if name in ("_log_softmax_backward_data", "elu_backward", "softplus_backward"):
         return args[0].abs()  # type: ignore[no-any-return]
-    # Kernels form tanh as 2 sigmoid(2x) - 1.
-    return 1.0 if name == "tanh" else None
+    return None

@@ -25,6 +25,9 @@ from gateclock.properties.pair.nests import entries_in, named, same_bits
 from gateclock.properties.pair.shadow import Shadow
 from gateclock.properties.pair.wrecks import parts_of, wrecked
 
+# From here on, memory limits a check more than the number of operations does.
+_LARGE_ENTRIES = 20_000_000
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -50,6 +53,7 @@ class Survey:
     # Whether it uses tensors that are not among its arguments, such as a module's weights.
     holds_tensors: bool
     call: Call
+    # Its results, with the shapes and dtypes of their tensors but not the values.
     observed: Observed
 
 
@@ -117,8 +121,12 @@ class Pair:
             trains=forward.trains,
             holds_tensors=bool(shadow.outside),
             call=call,
-            observed=again,
+            observed=Observed({name: _form(value) for name, value in again.values.items()}),
         )
+
+    @cached_property
+    def is_large(self) -> bool:
+        return entries_in(self.example.arguments) > _LARGE_ENTRIES
 
     @cached_property
     def related(self) -> frozenset[str]:
@@ -187,6 +195,10 @@ class Pair:
 
 def written_by(observed: Observed) -> tuple[str, ...]:
     return tuple(name.removesuffix(AFTER) for name in observed.values if name.endswith(AFTER))
+
+
+def _form(value: Any) -> Any:
+    return torch.empty_like(value, device="meta") if isinstance(value, Tensor) else value
 
 
 def _holds_floats(observed: Observed) -> bool:

@@ -23,6 +23,8 @@ _LADDER = (1, 2, 3, 7, 17, 33, 64, 65, 130, 257, 1025, 2051, 4099)
 # Nobody has 4,099 heads where the example has 2.
 _MOST_GROWTH = 300
 _MOST_TARGETS, _KINDS_A_TARGET = 10, 4
+# Some faults need these in every input at once, as when two terms must cancel.
+_TOGETHER = ("scale", "offset", "zero", "zero rows")
 # A case may do this much work, or this many times the example's.
 _CASE_WORK, _GROWTH = 400.0, 4.0
 # The largest value of each size is tried only once, so it may do this much more.
@@ -231,8 +233,8 @@ class Plan:
         arguments = list(self.example.arguments)
         branches = dict.fromkeys(name[: name.index("]") + 1] for name in names if "]" in name)
         targets = [*arguments, *(list(branches) if len(branches) + len(arguments) <= _MOST_TARGETS else [])]
-        if kind in ("scale", "zero", "zero rows", "redrawn", *LAYOUTS):
-            targets.insert(kind in ("scale", "zero", "zero rows"), EVERY)
+        if kind in (*_TOGETHER, "redrawn", *LAYOUTS):
+            targets.insert(kind in _TOGETHER, EVERY)
         reached: dict[tuple[str, ...], str] = {}
         for target in targets:
             key = tuple(self.example.reached(Change(kind, target)))

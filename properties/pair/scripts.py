@@ -27,7 +27,7 @@ def script_of(inquiry: Inquiry, yardstick: Yardstick, fault: Disagreement | None
     if entries_in(call.arguments) > limits.MAX_SAVED_PAIR_ENTRIES:
         return None
     worst = fault.judgement.failing[0] if fault else None
-    earlier = [problem.call.arguments for problem in inquiry.earlier]
+    earlier = [problem.call.arguments for problem in inquiry.earlier if problem.call.arguments]
     upstream = {
         name: upstream_gradient(call, name, yardstick.expected.values[name])
         for name in call.differentiated or ()

@@ -40,6 +40,7 @@ class Yardstick:
         if call.arguments is None:
             raise Rejected
         self.pair, self._declared = pair, declared
+        call = replace(call, is_upstream_short=True) if declared else call
         try:
             self.expected = observe(pair.reference, replace(call, order="alone"))
         except Exception as error:

@@ -36,7 +36,11 @@ def verdicts(job):
         if report.verdict != ("pass" if entry.correct else "fail"):
             why = "; ".join(one.message for one in report.failures) or report.reason
             print(f"{name}, seed {seed}: {report.verdict}: {why}", flush=True)
-    print(f"{name}: {' '.join(sorted(set(said)))}, {time.process_time():.1f} CPU-seconds", file=sys.stderr, flush=True)
+    print(
+        f"{name}: {' '.join(sorted(set(said)))}, {time.process_time():.1f} CPU-seconds",
+        file=sys.stderr,
+        flush=True,
+    )
     return said
 
 
