@@ -19,8 +19,8 @@ from gateclock.properties.pair.yardstick import Yardstick, tensors
 from gateclock.properties.trial import Comparison, Trial
 
 NOT_WIDENED = (
-    "whether the candidate is the same function in float64. It computes outside torch, or with tensors of "
-    "its own, so it was judged at its own precision alone, which is less sensitive"
+    "whether the candidate is the same function in float64. It computes outside torch, has tensors of its "
+    "own or is very large, so it was judged at its own precision alone, which is less sensitive"
 )
 OPENINGS = {
     FailureKind.ANOTHER_FUNCTION: "another function: ",

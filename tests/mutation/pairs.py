@@ -19,6 +19,14 @@ from mutation import pair_rules
 
 SETS = ("known", "blind", "second_blind", "gated")
 HARNESS = "gateclock check"
+# Twenty seeds of every correct pair take hours. These are the rewrites that matter most, and quick ones.
+SAMPLE = {
+    "known": "causal-attention-fused-(float32|bfloat16)|inductor|aot-eager-float32|mlp-autocast|rows-float32"
+    "|dropout-checkpointed-float32|unfolded-float32|lstm-unrolled-float32|jax-momentum",
+    "second_blind": "^(focal|segment|average-pool|elu|embedding|huber|log-prefix|max-pool|dequantised|distill"
+    "|smoothed|clipped|fixed-point|min-max|soft-cap|global-clip|masked-mean|mish|swiglu|weight-average"
+    "|batch-gradient|decode|running-stat|adamw|cosine)",
+}
 
 
 def entry_of(group, name):
@@ -59,7 +67,8 @@ def score(group, given):
     entries = [
         entry
         for entry in importlib.import_module(f"pairs.{group}").ENTRIES
-        if re.search(given.only, entry.name) and (entry.correct or not given.seeds)
+        if re.search(SAMPLE.get(group, "^$") if given.sample else given.only, entry.name)
+        and (entry.correct or not given.seeds)
     ]
     jobs = [(group, entry.name, range(given.seed, given.seed + (given.seeds or 1))) for entry in entries]
     said = each_in_a_fresh_process(verdicts, jobs, given.processes)
@@ -99,6 +108,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the check's seed, or the first of several")
     parser.add_argument("--seeds", type=int, metavar="N", help="check the correct pairs alone, at N seeds")
     parser.add_argument("--only", default="", metavar="PATTERN", help="the entries whose names match")
+    parser.add_argument("--sample", action="store_true", help="only the entries that SAMPLE names")
     parser.add_argument("--processes", type=int, default=worker_count())
     given = parser.parse_args()
     warnings.simplefilter("ignore")
