@@ -57,6 +57,8 @@ class _Returned:
 
 
 class Watched:
+    """The one place where an engine under test, or in training, is called."""
+
     def __init__(self, engine: Engine, read: Reader, adapt: Callable[[Any], Engine] | None = None) -> None:
         self._engine, self._read = engine, read
         self._adapted = adapt(engine) if adapt else engine
@@ -81,16 +83,17 @@ class Watched:
             if changed := first_difference(problem, used, "problem"):
                 raise Fault(FailureKind.INPUT_CHANGED, f"the call wrote to {changed}")
         self._require_earlier_results_intact()
-        if len(results) != len(problems):
-            raise Fault(FailureKind.MALFORMED, f"a batch of {len(problems)} returned {len(results)} results")
-        copies = []
-        for result, problem in zip(results, problems, strict=True):
-            copies.append(self._copy(result, problem, steps))
-            self._earlier.append(_Returned(result, problem, steps, copies[-1]))
+        copies = self._copies(results, problems, steps)
+        for result, problem, copy in zip(results, problems, copies, strict=True):
+            self._earlier.append(_Returned(result, problem, steps, copy))
         # Of large results, only the first is kept.
         if len(self._earlier) > 1 and sum(map(math.prod, shapes(copies).values())) > _LARGE_ENTRIES:
             self._earlier.pop()
         return copies
+
+    def call_unwatched(self, problems: list[Any], steps: int, batched: bool) -> list[Any]:
+        """As `call`, but the engine gets `problems` themselves, and may change them or reuse a buffer."""
+        return self._copies(self._results(problems, steps, batched), problems, steps)
 
     def _results(self, problems: list[Any], steps: int, batched: bool) -> list[Any]:
         batch = batch_of(self._engine)
@@ -113,6 +116,11 @@ class Watched:
             message = f"the engine raised {describe_error(error)}"
             raise Fault(FailureKind.EXCEPTION, message, type(error).__name__ + _place(error)) from error
         raise Declined(f"the engine claims only {unmet[0]}", declared=True)
+
+    def _copies(self, results: list[Any], problems: Sequence[Any], steps: int) -> list[Any]:
+        if len(results) != len(problems):
+            raise Fault(FailureKind.MALFORMED, f"a batch of {len(problems)} returned {len(results)} results")
+        return [self._copy(result, problem, steps) for result, problem in zip(results, problems, strict=True)]
 
     def _copy(self, result: Any, problem: Any, steps: int) -> Any:
         try:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gateclock.checking.watching import Declined, Watched
-from gateclock.engines.adapter import Engine, batch_of, claims_of, conditions_of, declare
+from gateclock.engines.adapter import Engine
 from gateclock.engines.gated import BUILT_IN
 from gateclock.loading import load_engine
 from gateclock.models.errors import InputError
@@ -23,7 +23,7 @@ class EngineError(InputError):
 
 
 class Trainer:
-    """Long runs of an engine, given as a function or as ENGINE. Each failure is an EngineError of one line.
+    """Cuts long runs into chunks for an engine, given as a function or as ENGINE. It raises EngineError.
 
     `Watched` makes the calls. `handed` holds the problems of the latest chunk, as the engine left them.
     """
@@ -33,7 +33,8 @@ class Trainer:
             raise InputError(f"an engine is a function or its name, not {type(engine).__name__}")
         self.engine = load_engine(engine, BUILT_IN) if isinstance(engine, str) else engine
         self.name = engine if isinstance(engine, str) else getattr(engine, "__name__", type(engine).__name__)
-        self.claims = claims_of(self.engine)
+        self._watched = Watched(self.engine, read_trace)
+        self.claims = self._watched.description.claims
         self.handed: list[Problem] = []
 
     def require_claims(self, problem: Problem) -> None:
@@ -65,31 +66,19 @@ class Trainer:
             yield first + length, traces
 
     def _call(self, problems: list[Problem], steps: int, first: int) -> list[Trace]:
-        self.handed, batch = [], batch_of(self.engine) if len(problems) > 1 else None
-        # Writing to an input and reusing a buffer are for `check` to report, and spoil no run. So the engine
-        # gets copies that are not watched, and no call is watched past its end.
-        engine = declare(
-            only=conditions_of(self.engine),
-            batch=batch and (lambda many, steps: batch([self._hand(one) for one in many], steps)),
-        )(lambda one, steps: self.engine(self._hand(one), steps))
-        calls = [problems] if batch else [[problem] for problem in problems]
+        # Writing to an input and reusing a buffer are for `check` to report. On copies, they spoil no run.
+        self.handed = [replace(problem) for problem in problems]  # which copies the arrays too
+        batched = len(problems) > 1 and self._watched.description.batches
+        calls = [self.handed] if batched else [[problem] for problem in self.handed]
         when = f" on resuming at step {first:,}" if first else ""
         try:
-            return [
-                trace
-                for some in calls
-                for trace in Watched(engine, read_trace).call(some, steps, bool(batch))
-            ]
+            return [trace for some in calls for trace in self._watched.call_unwatched(some, steps, batched)]
         except Declined as declined:
             message = f"engine {self.name!r} does not support this problem{when}: {declined}"
             raise EngineError(message, first) from (declined if declined.declared else declined.__context__)
         except Fault as fault:
             message = f"engine {self.name!r}, asked for {steps:,} steps{when}: {fault.message}"
             raise EngineError(message, first) from fault.__cause__
-
-    def _hand(self, problem: Problem) -> Problem:
-        self.handed.append(replace(problem))  # which copies the arrays too
-        return self.handed[-1]
 
 
 def _finite(state: State) -> bool:
