@@ -100,7 +100,7 @@ def _resuming(anatomy: Anatomy, trial: Trial, case: Case) -> None:
     try:
         resumed = replaced(case.problem, {start: first[last] for start, last in anatomy.state.items()})
     except ValueError as error:
-        raise Fault("cannot resume", f"after {split} steps, {error}") from None
+        raise Fault(FailureKind.CANNOT_RESUME, f"after {split} steps, {error}") from None
     second = trial.run(resumed, case.steps - split)
     parts = dict(leaves(second))
     joined = replaced(second, {path: np.append(first[path][:-1], parts[path]) for path in curves})

@@ -19,6 +19,7 @@ class FailureKind(StrEnum):
     MALFORMED = "malformed result"
     INPUT_CHANGED = "input changed"
     ALIASED = "result aliased"
+    CANNOT_RESUME = "cannot resume"
     HANG = "hang"
     CRASH = "crash"
     REFERENCE_AT_FAULT = "reference at fault"

@@ -34,6 +34,7 @@ FITTED = {
 }
 NEARBY = {"beta = 12": 0.338, "lambda_m = .006": 0.323, "lambda_z = .06": 0.302, "q0 = .1": 0.263}
 PAPER_TOLERANCE = 2e-10
+_TEACHERS = {task: {f"{task} teacher, {one}": one for one in PROFILES} for task in ("sign", "dense")}
 
 Outcome = Literal["matches", "differs", "no-figure", "unexplained"]
 
@@ -53,9 +54,9 @@ class Comparison:
 def predictions(seed: int) -> Iterator[tuple[str, Prediction]]:
     for name, keys in SETTINGS.items():
         yield name, predict("dev", **keys)
-    for task in ("sign", "dense"):
-        for profile in PROFILES:
-            yield f"{task} teacher, {profile}", predict(profile, task=task, task_seed=seed)
+    for task, names in _TEACHERS.items():
+        for name, profile in names.items():
+            yield name, predict(profile, task=task, task_seed=seed)
 
 
 def confirm_with_autograd(predicted: Endpoint) -> RunResult:
@@ -98,7 +99,7 @@ def compare(
         setting, within = f"reduced and autograd, {profile}", _outcome(gap <= PAPER_TOLERANCE)
         yield Comparison(setting, "engines", "within 2e-10", f"within {gap:.1e}", within)
     for name, clock in clocks.items():
-        if name.startswith("dense"):
+        if name in _TEACHERS["dense"]:
             yield Comparison(name, "context", "table missing from our copy", _summary(clock), "no-figure")
 
 
@@ -112,7 +113,7 @@ def _controls(clocks: dict[str, Prediction]) -> Iterator[Comparison]:
             censored = _outcome(clock.category == "no-stable-t90")
             yield Comparison(name, "negative control", paper, _summary(clock), censored)
     for name, clock in clocks.items():
-        if name.startswith("sign"):
+        if name in _TEACHERS["sign"]:
             gradual = clock.w is not None and clock.w > PAPER.max_width
             outcome = _outcome(gradual or clock.category == "no-stable-t90")
             yield Comparison(name, "negative control", "gradual or censored", _summary(clock), outcome)
