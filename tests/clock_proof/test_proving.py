@@ -64,7 +64,6 @@ def test_the_development_point_has_times_but_no_category():
     assert 17161 < proof.gave_out_at < 18000
     assert proof.summary().startswith("partly proved")
     assert f"gave out at step {proof.gave_out_at:,}" in proof.summary()
-    assert "first passes 2 at step 17,161" in proof.sharpness_summary()
     assert prove_clock(DEV, 17160).absent == ("first_unstable",)
     assert prove_clock(DEV, 17160).category == "genuine"
 

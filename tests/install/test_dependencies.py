@@ -22,4 +22,6 @@ def test_the_package_imports_each_dependency_that_it_installs():
     folders = PROJECT["tool"]["setuptools"]["package-dir"].values()
     source = "".join(path.read_text("utf-8") for name in folders for path in (ROOT / name).rglob("*.py"))
     imported = set(re.findall(r"^ *(?:from|import) (\w+)", source, re.MULTILINE))
-    assert {re.match(r"\w+", line)[0] for line in PROJECT["project"]["dependencies"]} <= imported
+    assert {
+        re.match(r"[\w-]+", line)[0].replace("-", "_") for line in PROJECT["project"]["dependencies"]
+    } <= imported

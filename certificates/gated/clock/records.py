@@ -97,18 +97,6 @@ class ClockProof(BaseModel):
         extent = "proved" if self.earned == "proved" else "partly proved" if settled else "no time proved"
         return f"{extent} over {scope}: {times}; category {self.category or 'undecided'}{why}"
 
-    def sharpness_summary(self) -> str:
-        """The largest sharpness along the path, and when the step first became too long for it."""
-        if self.sharpness is None:
-            return "sharpness along the path not bounded"
-        low, high = self.sharpness
-        largest = f"largest sharpness through step {self.followed:,} in [{low}, {high}]"
-        if "first_unstable" in self.absent:
-            return f"{largest}; eta times it never passes 2"
-        if self.first_unstable is None:
-            return f"{largest}; whether eta times it passes 2 is undecided"
-        return f"{largest}; eta times it first passes 2 at step {self.describe('first_unstable')}"
-
     def unsupported(self, claimed: "ClockProof") -> list[str]:
         """The fields of `claimed` that do not follow from this proof of the same problem.
 
