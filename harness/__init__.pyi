@@ -1,6 +1,6 @@
 # The public names. `__init__.py` loads each from here when it is first used.
 from .checking.fuzzing import fuzz as fuzz
-from .checking.under_pytest import suite as suite
+from .checking.under_pytest.suites import suite as suite
 from .checking.verbs import check as check
 from .checking.verbs import replay as replay
 from .engines.adapter import Unsupported as Unsupported

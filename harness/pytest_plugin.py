@@ -11,9 +11,9 @@ from typing import Any
 import pytest
 
 STEP_ARGUMENTS = ("gateclock_gate", "gateclock_property", "gateclock_step")
-_NAME = "gateclock-session"
+_NAME = "gateclock-collector"
 # It has been imported if a suite may have been made.
-_STRAYS = "gateclock.checking.stray_suites"
+_STRAYS = "gateclock.checking.under_pytest.stray_suites"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -65,7 +65,7 @@ def pytest_runtest_call() -> Generator[None]:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "equivalence: gateclock's gate and properties")
     if config.getoption("gateclock_engine") is not None:
-        _session(config)  # so that a run which never checks that engine is refused
+        _collector(config)  # so that a run which never checks that engine is refused
     if config.getoption("dist", "no") != "no":
         config.pluginmanager.register(_Controller(config))
 
@@ -73,7 +73,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     for argument in STEP_ARGUMENTS:
         if argument in metafunc.fixturenames:
-            _session(metafunc.config).parametrize(metafunc, argument)
+            _collector(metafunc.config).parametrize(metafunc, argument)
 
 
 class _Controller:
@@ -84,7 +84,7 @@ class _Controller:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "gateclock") and not self._config.pluginmanager.has_plugin(_NAME):
-            _session(self._config).pytest_runtest_logreport(report)
+            _collector(self._config).reporter.pytest_runtest_logreport(report)
 
 
 def _folder(config: pytest.Config) -> Path:
@@ -102,9 +102,9 @@ def _withdraw(config: pytest.Config, place: Path | None) -> None:
         )
 
 
-def _session(config: pytest.Config) -> Any:
+def _collector(config: pytest.Config) -> Any:
     if not config.pluginmanager.has_plugin(_NAME):
-        from gateclock.checking.under_pytest import Session
+        from gateclock.checking.under_pytest.collection import Collector
 
-        config.pluginmanager.register(Session(config, _folder(config)), _NAME)
+        config.pluginmanager.register(Collector(config, _folder(config)), _NAME)
     return config.pluginmanager.get_plugin(_NAME)

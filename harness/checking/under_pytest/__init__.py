@@ -1,0 +1,1 @@
+"""A check under pytest: `suite`, the tests that its steps become, their collection and their report."""
