@@ -29,7 +29,7 @@ types:
 	$(BIN)/lint-imports $(CURDIR)/pyproject.toml --no-cache
 
 schema: $(READY)
-	$(BIN)/python -c 'import json; from gateclock.report.records import Report; \
+	$(BIN)/python -c 'import json; from gateclock.report.result import Report; \
 	print(json.dumps(Report.model_json_schema(mode="serialization"), indent=1))' > docs/certificate.schema.json
 
 mutation: $(READY)

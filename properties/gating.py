@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gateclock.certificates.gated.records import GateCertificate, Identity
+    from gateclock.certificates.records import Certificate, Identity
 
 
 @dataclass(frozen=True)
@@ -16,4 +16,4 @@ class Gate:
     # The verdict that each named run must get. An expected refusal shows that the gate can refuse.
     expected: Mapping[str, str]
     # The certificate of a named run; with the flag, the proof of its clock too.
-    certify: Callable[[str, bool], "GateCertificate"]
+    certify: Callable[[str, bool], "Certificate"]

@@ -19,7 +19,8 @@ from gateclock.properties import BUILT_IN_MODELS
 from gateclock.properties.model import Model
 from gateclock.report.assembling import assemble
 from gateclock.report.folders import ReportFolder, withdraw_pass
-from gateclock.report.records import CaseRecord, Failure, Outcome, Report, Verdict
+from gateclock.report.records import CaseRecord, Failure, Outcome, Verdict
+from gateclock.report.result import Report
 from gateclock.report.rule import verdict_of
 from gateclock.report.text import failure_text
 from gateclock.terminal import Judged

@@ -9,13 +9,13 @@ from pydantic import BaseModel
 from gateclock.certificates.gated.checker.claims import ESTIMATED, LEADS, LOGIC, Claim, check
 from gateclock.certificates.gated.records import Box, CertificateFile, GateCertificate
 from gateclock.files import read_json, validated
-from gateclock.report.records import Report
+from gateclock.report.records import ReportRecord
 from gateclock.terminal import Judged, inert, table
 
 _REPORT = "gateclock.check-report"
 _VERSIONS = {
     record.model_fields["kind"].default: record.model_fields["version"].default
-    for record in (CertificateFile, Report)
+    for record in (CertificateFile, ReportRecord)
 }
 
 

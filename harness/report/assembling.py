@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from gateclock.report.records import EngineRecord, Outcome, Plan, PropertyResult, Report, Verdict
+from gateclock.report.records import EngineRecord, Outcome, Plan, PropertyResult, Verdict
+from gateclock.report.result import Report
 from gateclock.report.rule import verdict_of
 
 _LIBRARIES = ("gateclock", "numpy", "torch", "numba", "sympy", "mpmath", "hypothesis", "pytest")

@@ -8,7 +8,8 @@ from pathlib import Path
 from gateclock.files import locked, read_bytes, read_json, read_record
 from gateclock.models.errors import InputError
 from gateclock.report.assembling import assemble
-from gateclock.report.records import Plan, Report
+from gateclock.report.records import Plan
+from gateclock.report.result import Report
 from gateclock.report.suites import placed_reports
 from gateclock.report.writing import JSON_NAME, PAGE_NAME, write_report
 

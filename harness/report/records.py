@@ -1,4 +1,4 @@
-"""The records of a check. `Report` is certificate.json, and `CaseRecord` is a case file."""
+"""The records of a check. `ReportRecord` is certificate.json, and `CaseRecord` is a case file."""
 
 import builtins
 import math
@@ -6,10 +6,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from gateclock.certificates.gated.records import GateCertificate, Identity
+from gateclock.certificates.records import Certificate, Identity
 from gateclock.engines.adapter import Precision
 from gateclock.properties.findings import CauseKind, ErrorMap, FailureKind
-from gateclock.terminal import Judged
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Status = Literal["pass", "fail", "undecided", "not run", "not claimed", "not applicable"]
@@ -159,13 +158,13 @@ class Outcome(BaseModel):
     identities: list[Identity] = []
     derivation: str | None = None
     gate: GateResult | None = None
-    certificate: GateCertificate | None = None
+    certificate: Certificate | None = None
     engine: EngineRecord | None = None
     result: PropertyResult | None = None
 
 
-class Report(BaseModel, Judged):
-    """A check's certificate report."""
+class ReportRecord(BaseModel):
+    """The fields of certificate.json. `Report` adds the ways of showing them."""
 
     kind: Literal["gateclock.check-report"] = "gateclock.check-report"
     version: Literal[1, 2] = 2
@@ -179,7 +178,7 @@ class Report(BaseModel, Judged):
     identities: list[Identity]
     derivations: list[str] = Field(description="The derived Hessian, as MathML.")
     gates: list[GateResult]
-    certificates: list[GateCertificate]
+    certificates: list[Certificate]
     seed: int
     created: str
     versions: dict[str, str]
@@ -195,16 +194,3 @@ class Report(BaseModel, Judged):
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
-
-    def __str__(self) -> str:
-        from gateclock.report.text import report_text
-
-        return report_text(self)
-
-    def _repr_html_(self) -> str:
-        from gateclock.report.writing import notebook_html
-
-        return notebook_html(self)
-
-    def __repr__(self) -> str:
-        return f"<Report {self.verdict}: {self.reason}>"

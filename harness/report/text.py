@@ -8,7 +8,7 @@ import numpy as np
 
 from gateclock.models.encoding import NAME, TAG
 from gateclock.properties.findings import NUMERIC, UNDECIDED_SHARE, FailureKind
-from gateclock.report.records import UNASKED, EngineRecord, Failure, PropertyResult, Report
+from gateclock.report.records import UNASKED, EngineRecord, Failure, PropertyResult, ReportRecord
 from gateclock.terminal import table
 
 _SHOWN_ENTRIES = 6
@@ -70,7 +70,7 @@ def _short(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def distinct_failures(report: Report) -> list[tuple[str, Failure, list[str]]]:
+def distinct_failures(report: ReportRecord) -> list[tuple[str, Failure, list[str]]]:
     """For each engine and kind of failure: the first failure, and the other properties that failed alike."""
     groups: dict[tuple[str, str, str], list[Failure]] = {}
     for result in report.results:
@@ -92,7 +92,7 @@ def sensitivity(results: list[PropertyResult]) -> float | None:
     return max((least for result in results for least in result.sensitivity.values()), default=None)
 
 
-def report_text(report: Report, *, failures: bool = True) -> str:
+def report_text(report: ReportRecord, *, failures: bool = True) -> str:
     parts = []
     for engine, failure, others in distinct_failures(report) if failures else ():
         alike = f"\n  also fails: {', '.join(others)}" if others else ""
@@ -120,7 +120,7 @@ def report_text(report: Report, *, failures: bool = True) -> str:
     return "\n\n".join([*parts, "\n".join([*lines, f"{report.verdict.upper()}: {report.reason}"])])
 
 
-def estimates_text(report: Report) -> list[str]:
+def estimates_text(report: ReportRecord) -> list[str]:
     """What a check with estimated allowances says of its own reach, as sentences without their ends."""
     lines = []
     seen = {name: least for result in report.results for name, least in result.sensitivity.items()}
@@ -137,7 +137,7 @@ def estimates_text(report: Report) -> list[str]:
     return [*lines, "the allowances are estimates, from noisy runs of the reference"]
 
 
-def gate_text(report: Report) -> str | None:
+def gate_text(report: ReportRecord) -> str | None:
     if not report.identities and not report.gates:
         return None
     proved = sum(identity.proved for identity in report.identities)

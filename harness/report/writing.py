@@ -11,7 +11,7 @@ from gateclock.files import write_text
 from gateclock.pages import new_figure, render
 from gateclock.properties.findings import ErrorMap
 from gateclock.report import text
-from gateclock.report.records import UNASKED, Exhibit, Report
+from gateclock.report.records import UNASKED, Exhibit, ReportRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,20 +19,20 @@ if TYPE_CHECKING:
 JSON_NAME, PAGE_NAME = "certificate.json", "certificate.html"
 
 
-def write_report(folder: Path, report: Report, *, page: bool = True) -> None:
+def write_report(folder: Path, report: ReportRecord, *, page: bool = True) -> None:
     """Write `report` to `folder` as JSON and, with `page`, as HTML."""
     write_text(folder / JSON_NAME, report.model_dump_json() + "\n", replace=True)
     if page:
         write_text(folder / PAGE_NAME, _page(report), replace=True)
 
 
-def notebook_html(report: Report) -> str:
+def notebook_html(report: ReportRecord) -> str:
     """The page of `report` in a frame, which keeps its styles from the notebook's."""
     style = "width: 100%; height: 640px; border: 0"
     return f'<iframe sandbox srcdoc="{html.escape(_page(report))}" style="{style}"></iframe>'
 
 
-def _page(report: Report) -> str:
+def _page(report: ReportRecord) -> str:
     return render(
         "certificate.html", report=report, text=text, plot=_plot, error_map=_error_map, unasked=UNASKED
     )

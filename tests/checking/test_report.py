@@ -14,7 +14,7 @@ from catalogue.plain import train
 import gateclock
 from gateclock.files import read_record
 from gateclock.properties.gated.model import MODEL
-from gateclock.report.records import Report
+from gateclock.report.result import Report
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / "docs/certificate.schema.json").read_text())

@@ -12,7 +12,8 @@ from gateclock.checking.under_pytest.step_tests import Destination, step_test_of
 from gateclock.models.errors import InputError
 from gateclock.report.assembling import assemble
 from gateclock.report.folders import ReportFolder
-from gateclock.report.records import UNASKED, Outcome, Report
+from gateclock.report.records import UNASKED, Outcome
+from gateclock.report.result import Report
 from gateclock.report.suites import Placed, note_reports
 from gateclock.report.text import report_text
 from gateclock.report.writing import PAGE_NAME

@@ -1,0 +1,19 @@
+"""What `check` returns."""
+
+from gateclock.report.records import ReportRecord
+from gateclock.report.text import report_text
+from gateclock.report.writing import notebook_html
+from gateclock.terminal import Judged
+
+
+class Report(ReportRecord, Judged):
+    """A check's certificate report."""
+
+    def __str__(self) -> str:
+        return report_text(self)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self)
+
+    def __repr__(self) -> str:
+        return f"<Report {self.verdict}: {self.reason}>"
