@@ -13,7 +13,7 @@ class Gate:
     identities: Callable[[], "list[Identity]"]
     # The derived Hessian, as MathML.
     derivation: Callable[[], str]
-    # The verdict that each named run must get. An expected refusal shows that the gate can refuse.
+    # The verdict that each named run must get. An expected refusal shows that the proof can refuse.
     expected: Mapping[str, str]
     # The certificate of a named run; with the flag, the proof of its clock too.
     certify: Callable[[str, bool], "Certificate"]

@@ -118,6 +118,6 @@ class Model:
     # What a case file keeps of a problem.
     stored: Callable[[Any], Any] = lambda problem: problem
     # What must be proved before any engine runs.
-    gate: "Gate | None" = None
+    proofs: "Gate | None" = None
     # What no check of this model covers.
     not_checked: Sequence[str] = ()

@@ -1,4 +1,4 @@
-"""The gate's limits, and the verdict that follows from its criteria."""
+"""The step-size proof's limits, and the verdict that follows from its criteria."""
 
 from typing import Literal
 

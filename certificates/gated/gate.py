@@ -1,4 +1,4 @@
-"""The pre-run gate: a certificate that a step size is safe along a run's whole path, and where it leads."""
+"""A certificate that a step size is safe along a run's whole path, and where it leads."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from gateclock.models.gated.problem import Problem
 
 
 class _Trial(NamedTuple):
-    """The gate at one step size. `sharpness` is of the minimum that this step leads to."""
+    """The criteria at one step size. `sharpness` is of the minimum that this step leads to."""
 
     eta: float
     path: Path
@@ -37,7 +37,7 @@ class _Trial(NamedTuple):
 def certify_problem(
     problem: Problem, *, label: str, steps: int, prove: bool = False, recommend: bool = True
 ) -> GateCertificate:
-    """The gate's verdict on the doubles given.
+    """The step-size verdict on the doubles given.
 
     Args:
         problem: The data, the settings and the start.
@@ -120,7 +120,7 @@ def _converges(trial: _Trial) -> bool:
 
 
 def _recommendation(minima: Minima, problem: Problem, own: _Trial) -> dict[str, Any]:
-    """A step size that has passed the whole gate, with its fixed point if that is not the run's own."""
+    """A step size that has met every criterion, with its fixed point if that is not the run's own."""
     trials = {own.eta: own}
 
     def passes(eta: float) -> bool:

@@ -1,4 +1,4 @@
-"""The gate's verdict alone, for predictions and sweeps.
+"""The step-size verdict alone, for predictions and sweeps.
 
 The start and the fixed point are decided in float64 with a rigorous margin, at O(K) a cell. Only a cell that
 the margin leaves open meets exact arithmetic.

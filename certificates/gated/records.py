@@ -1,4 +1,4 @@
-"""What the gate claims, as it is stored. docs/reference/formats.md describes each field."""
+"""What a step-size certificate claims, as it is stored. docs/reference/formats.md describes each field."""
 
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
@@ -118,7 +118,7 @@ FixedPoint = Literal["zero-risk"] | Box
 
 
 class GateCertificate(_Record):
-    """The gate's verdict on one problem, with all that is needed to check it. None claims nothing."""
+    """The step-size verdict on one problem, with all that is needed to check it. None claims nothing."""
 
     version: Literal[1, 2] = 1  # version 1 has no such field, and makes no claim about the path
     label: Annotated[str, BeforeValidator(_encodable)]

@@ -1,4 +1,4 @@
-"""The search for a long step that passes the gate. It only chooses which steps are tried."""
+"""The search for a long step that is proved safe. It only chooses which steps are tried."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""The identities that the gate and the engines rest on, proved by sympy.
+"""The identities that the step-size proof and the engines rest on, proved by sympy.
 
 The left side of each is sympy's derivative of the objective, and the right side is the formula in use.
 Each is proved for matrices of symbolic size, and again entry by entry at a few small sizes, which checks the

@@ -68,13 +68,13 @@ class Job(ExitStack):
         self.targets, self._models = targets, [load_model(target.model) for target in targets]
         self._subjects: dict[int, Subject] = {}
         self._failed: set[tuple[int, str]] = set()
-        self._gates = {model.name: model.gate for model in self._models if model.gate}
+        self._proofs = {model.name: model.proofs for model in self._models if model.proofs}
         self.steps: list[Step] = []
-        for name, gate in self._gates.items():
-            self._add(f"{name}-identities", partial(self._identities, gate), is_gate=True)
-            for label in gate.expected:
+        for name, proofs in self._proofs.items():
+            self._add(f"{name}-identities", partial(self._identities, proofs), is_gate=True)
+            for label in proofs.expected:
                 self._add(
-                    f"{name}-{label.replace(' ', '-')}", partial(self._certify, gate, label), is_gate=True
+                    f"{name}-{label.replace(' ', '-')}", partial(self._certify, proofs, label), is_gate=True
                 )
         for index, (target, model) in enumerate(zip(targets, self._models, strict=True)):
             for prop in model.properties:
@@ -100,29 +100,29 @@ class Job(ExitStack):
             self._subjects[index] = self.enter_context(Subject(self.targets[index]))
         return self._subjects[index]
 
-    def _identities(self, gate: Gate, step: str) -> Outcome:
-        identities = gate.identities()
+    def _identities(self, proofs: Gate, step: str) -> Outcome:
+        identities = proofs.identities()
         proved = bool(identities) and all(identity.proved for identity in identities)
         return Outcome(
             step=step,
             status="pass" if proved else "fail",
             identities=identities,
-            derivation=gate.derivation(),
+            derivation=proofs.derivation(),
         )
 
-    def _certify(self, gate: Gate, label: str, step: str) -> Outcome:
+    def _certify(self, proofs: Gate, label: str, step: str) -> Outcome:
         # The proofs of the clock say nothing of a user's engine, so a user does not wait for them.
-        certificate = gate.certify(label, all(target.trusted for target in self.targets))
-        result = GateResult(label=label, expected=gate.expected[label], verdict=certificate.verdict)
+        certificate = proofs.certify(label, all(target.trusted for target in self.targets))
+        result = GateResult(label=label, expected=proofs.expected[label], verdict=certificate.verdict)
         status: Status = "pass" if result.verdict == result.expected else "fail"
         return Outcome(step=step, status=status, gate=result, certificate=certificate)
 
     def _property(self, index: int, prop: Property, step: str) -> Outcome:
         subject = self._subject(index)
-        tally, gate = Tally(subject, prop), subject.model.gate
+        tally, proofs = Tally(subject, prop), subject.model.proofs
         if not subject.claims_cover(prop):
             result = tally.result(None, "not claimed")
-        elif subject.hung or (gate and not all(identity.proved for identity in gate.identities())):
+        elif subject.hung or (proofs and not all(identity.proved for identity in proofs.identities())):
             result = tally.result(None, "not run")
         elif found := self._search(tally):
             failure = investigate(subject, prop, found, effort=self._effort(index, found))

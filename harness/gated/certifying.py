@@ -1,4 +1,4 @@
-"""`certify`: the pre-run gate of one run, and its file."""
+"""`certify`: the step-size certificate of one run, and its file."""
 
 import os
 from collections.abc import Mapping

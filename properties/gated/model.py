@@ -12,7 +12,7 @@ from gateclock.properties.anatomy import plainer
 from gateclock.properties.gated import calls, cases, closure, corners, invariance
 from gateclock.properties.gated.agreement import ANATOMY
 from gateclock.properties.gated.diagnosis import explain
-from gateclock.properties.gated.named_runs import GATE
+from gateclock.properties.gated.named_runs import PROOFS
 from gateclock.properties.model import Case, Model
 
 _REFEREE_OPERATIONS = 300_000
@@ -92,7 +92,7 @@ MODEL = Model(
     simpler=_simpler,
     least_steps=0,
     explain=explain,
-    gate=GATE,
+    proofs=PROOFS,
     not_checked=(
         "sizes past n = {}, K = {} and h = {}, and most sizes below; fuzzing visits others".format(*_LARGEST),
         f"runs past {cases.LONGEST_RUN[1]:,} steps, but for the named ones; p past {corners.LARGEST_POWER}; "

@@ -1,4 +1,4 @@
-"""The named runs of the main job, and the gate that they pass before any engine trains them."""
+"""The named runs of the main job, and the proofs that they pass before any engine trains them."""
 
 from dataclasses import replace
 from functools import cache
@@ -60,7 +60,7 @@ def _derivation() -> str:
     return hessian_mathml()
 
 
-GATE = Gate(
+PROOFS = Gate(
     identities=_identities,
     derivation=_derivation,
     expected={label: "refused" if label == REFUSED else "certified" for label in RUNS},

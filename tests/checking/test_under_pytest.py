@@ -70,8 +70,8 @@ def test_a_failure_is_reported_and_saved(suite, tmp_path):
 
 
 def test_a_failed_symbolic_proof_stops_the_suite(suite):
-    unproved = "lambda: [MODEL.gate.identities()[0].model_copy(update={'proved': False})]"
-    ended, report = suite(gate=f"dataclasses.replace(MODEL.gate, identities={unproved})")
+    unproved = "lambda: [MODEL.proofs.identities()[0].model_copy(update={'proved': False})]"
+    ended, report = suite(proofs=f"dataclasses.replace(MODEL.proofs, identities={unproved})")
     assert (ended.code, report["verdict"], report["results"]) == (1, "fail", [])
     assert "1 failed" in ended.out
     assert "passed" not in ended.out

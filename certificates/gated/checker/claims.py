@@ -145,7 +145,7 @@ def _clock(clock: ClockProof, run: Followed) -> Claim:
 def _recommended(
     eta: float, steps: int, runs: Runs, fixed_point: FixedPoint | None, site: Site | None, start: Site
 ) -> Iterator[Claim]:
-    """The whole gate again, at the step that the certificate recommends."""
+    """Every criterion again, at the step that the certificate recommends."""
     run = runs.follow(eta, steps, fixed_point) if _passes_both(eta, site, start) else None
     yield Claim("eta_max", f"{eta!r} meets all three criteria", REPLAYED, run is not None and run.path.stable)
     if run and run.path.stable and isinstance(fixed_point, Box):

@@ -1,4 +1,4 @@
-"""The gate's third criterion: eta times the sharpness stays below 2 at every step of the exact run."""
+"""A safe step's third criterion: eta times the sharpness stays below 2 at every step of the exact run."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

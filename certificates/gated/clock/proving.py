@@ -29,7 +29,7 @@ def prove_clock(
         problem: The data, the settings and the start.
         steps: The horizon.
         thresholds: The endpoint's thresholds.
-        watch: A new watch on the same problem and horizon, if the gate needs this run's path too.
+        watch: A new watch on the same problem and horizon, if the step-size proof needs this run's path too.
 
     Returns:
         What was proved, and why anything else was not.
