@@ -74,8 +74,13 @@ def predict(
 ) -> Prediction:
     """The clock of a run, before anything is trained: `predict("p1", beta=12)`, `predict(problem, steps=N)`.
 
-    `out` is a folder for `prediction.png` and `prediction.csv`. `progress` shows a bar on stderr if the wait
-    is long.
+    Args:
+        run, overrides: As for `problem`. A `Problem` may stand for the run, and takes only `steps`.
+        out: A folder for `prediction.png` and `prediction.csv`.
+        progress: Shows a bar on stderr if the wait is long.
+
+    Returns:
+        The run's category and times, with the verdict on its step size.
     """
     subject, picture = load_subject(run, overrides), output_path(out, "prediction.png")
     if picture:

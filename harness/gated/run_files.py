@@ -43,7 +43,15 @@ _FORMAT = {"kind": "run", "version": 1}
 
 
 def problem(run: RunSource = "p1", /, **overrides: Any) -> Problem:
-    """The `Problem` that an engine is given for a run: `gateclock.problem("p1", task="dense", beta=12)`."""
+    """Make the problem of a run: `gateclock.problem("p1", task="dense", beta=12)`.
+
+    Args:
+        run: A built-in name (`dev`, `p1`, `p2`, `p3`), a run file or a `Run`.
+        overrides: New values for the run's keys.
+
+    Returns:
+        The `Problem` that an engine is given for that run.
+    """
     return load_problem(load_run(run, overrides))
 
 

@@ -126,10 +126,17 @@ def run(
     progress: bool = False,
     **overrides: Any,
 ) -> RunResult:
-    """Gate, predict, train with `engine`, and compare: `run("p1", my_engine, steps=100_000)`.
+    """Certify, predict, train and compare: `run("p1", my_engine, steps=100_000)`.
 
-    Only a certified problem is trained, unless `no_gate`. `out` is a folder for `run.png`, and `progress`
-    shows a bar on stderr. An engine that fails raises `EngineError`, whose cause is its own exception.
+    Args:
+        run, overrides: As for `predict`.
+        engine: A function or its name. If it fails, `EngineError` is raised from its own exception.
+        no_gate: Trains even if the step size is not certified.
+        out: A folder for `run.png`.
+        progress: Shows a bar on stderr.
+
+    Returns:
+        The predicted and the observed clock. It is true only if they agree.
     """
     if isinstance(engine, str):
         forget_edited()

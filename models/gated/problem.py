@@ -33,7 +33,18 @@ class Trace:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Problem:
-    """Data, hyperparameters and start state. The arrays are validated float64 copies of those given."""
+    """What an engine of the gated model is given. The arrays are validated float64 copies.
+
+    Args:
+        phi_train, y_train: The training features (n, K) and labels (n,).
+        phi_heldout, y_heldout: The held-out features (h, K) and labels (h,).
+        theta: The target's coefficients (K,), or None for a target that the features do not span.
+        p, beta: The gate's power and steepness.
+        mu, eta: The memory's mobility, and the step size.
+        lambda_q, lambda_m, lambda_z: The decay of the rule, the memory and the gate's logit.
+        start: The state before the first update.
+        gate: What updates the gate: "learned", "decay-only" or "frozen".
+    """
 
     phi_train: Array
     y_train: Array

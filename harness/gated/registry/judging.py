@@ -15,10 +15,12 @@ from gateclock.models.errors import InputError
 
 
 def judge(folder: str | Path, *, out: str | Path | None = None) -> RegistryResult:
-    """Judge the registry in `folder`, and write verdict.json and verdict.html there, or to `out`.
+    """Apply a registry's sealed rule. Nothing is predicted or trained, so any later release agrees.
 
-    Nothing is rebuilt, predicted or trained, so any later release gives the same verdict. The two files
-    replace only an earlier verdict on this same registry.
+    Args:
+        folder: The folder that `seal` and `observe` wrote.
+        out: Where verdict.json and verdict.html go, by default `folder`. They replace only an earlier
+            verdict on this same registry.
 
     Returns:
         The verdict, with each requirement of the rule and each cell.

@@ -34,7 +34,16 @@ from gateclock.pool import apart, completed
 def observe(
     folder: str | Path, engine: Engine | str = "autograd", *, progress: bool = False
 ) -> RegistryResult:
-    """Train the cells sealed in `folder`, and store what was seen. After a kill, call it again to resume."""
+    """Train the sealed cells, and store what was seen. After a kill, call it again to resume.
+
+    Args:
+        folder: The folder that `seal` wrote.
+        engine: A function or its name. `modal` is refused, since it made the predictions.
+        progress: Shows a bar on stderr.
+
+    Returns:
+        What was observed of each cell. It is a success if no cell has a recorded failure.
+    """
     folder = Path(folder)
     stamp = stored.read_seal(folder)
     seal = stamp.record

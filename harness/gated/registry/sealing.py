@@ -36,10 +36,16 @@ _CHUNK_STEPS, _LEAST_CHUNKS = 5000, 4
 def seal(
     folder: str | Path, plan: str | Path | None = None, *, prove: bool = True, progress: bool = False
 ) -> RegistryResult:
-    """Seal the paper's registry, or the one in the TOML file `plan`, into `folder`.
+    """Predict every cell of a registry, and store that with its hashes, whatever is predicted.
 
-    The seal is stored whatever it predicts. Its verdict is a success if the cells may be observed, and
-    some observation of them could meet the rule.
+    Args:
+        folder: Where the registry goes.
+        plan: A TOML file of tasks, profiles and a rule. By default it is the paper's.
+        prove: Adds the proof of each cell's clock.
+        progress: Shows a bar on stderr.
+
+    Returns:
+        A success if the cells may be observed, and some observation of them could meet the rule.
     """
     folder, planned = Path(folder), read_plan(PAPER_PLAN if plan is None else Path(plan))
     sources = source_hashes()

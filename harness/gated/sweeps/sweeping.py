@@ -92,8 +92,15 @@ def sweep(
 ) -> Sweep:
     """Predict every cell of a grid: `sweep("p1", {"beta": "8:24:64", "p": [1, 2]}, eta=0.01)`.
 
-    With `out`, the table and its picture go in that folder, and the same call resumes there after a kill.
-    `scheduler` is the address of a Dask cluster to use instead of this machine's cores.
+    Args:
+        run, overrides: As for `problem`. They set what the cells share.
+        vary: The values of each varied key, as a list or as "low:high:count".
+        out: A folder for the table and its picture. After a kill, the same call resumes there.
+        scheduler: The address of a Dask cluster to use instead of this machine's cores.
+        progress: Shows a bar on stderr.
+
+    Returns:
+        The sweep, whose `cells` has a row for each cell.
     """
     return sweep_keys(run, vary, overrides, out=out, scheduler=scheduler, progress=progress)
 
