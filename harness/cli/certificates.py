@@ -21,10 +21,10 @@ def certify(
     as_json: common.JsonOption = False,
 ) -> None:
     """Prove whether a run's step size is safe along its whole path. Exit 0 only if it is certified."""
-    from gateclock.gated.certifying import certify_run
+    from gateclock.gated.certifying import certify
     from gateclock.gated.run_files import parse_settings
 
-    result = certify_run(run, parse_settings(settings), prove=prove, out=out)
+    result = certify(run, prove=prove, out=out, **parse_settings(settings))
     common.finish(result, as_json=as_json)
 
 

@@ -22,9 +22,9 @@ def predict(
     the events in prediction.png, and writes the curves and the state to prediction.csv.
     """
     from gateclock.gated.predicting import predict
+    from gateclock.gated.run_files import parse_settings
 
-    keys = _run_keys(source, settings)
-    common.finish(predict(source, out=out, progress=True, **keys), as_json=as_json)
+    common.finish(predict(source, out=out, progress=True, **parse_settings(settings)), as_json=as_json)
 
 
 @app.command(epilog="Example: gateclock run p1 --engine my_engine.py:train")
@@ -47,9 +47,11 @@ def run(
     """
     from rich.console import Console
 
+    from gateclock.gated.run_files import load_run, parse_settings
     from gateclock.pool import apart
 
-    keys = _run_keys(source, settings)
+    keys = parse_settings(settings)
+    load_run(source, keys)  # a bad run is refused before a process starts
 
     def train() -> common.Result:
         from gateclock.gated.running import run
@@ -62,11 +64,3 @@ def run(
     finally:
         Console(stderr=True).show_cursor()  # a worker that is killed leaves its bar's cursor hidden
     common.finish(result, as_json=as_json)
-
-
-def _run_keys(source: str, settings: list[str] | None) -> dict[str, str]:
-    from gateclock.gated.run_files import load_run, parse_settings
-
-    keys = parse_settings(settings)
-    load_run(source, keys)  # so that `--set out=x` is an unknown key, and never an argument of the verb
-    return keys

@@ -30,7 +30,7 @@ def sweep(
     Writes cells.csv and a picture. After a kill, the same command resumes. Exits 0 whatever the cells hold.
     """
     from gateclock.gated.run_files import parse_settings
-    from gateclock.gated.sweeps.sweeping import sweep_keys
+    from gateclock.gated.sweeps.sweeping import sweep
 
-    result = sweep_keys(source, vary, parse_settings(settings), out=out, scheduler=scheduler, progress=True)
+    result = sweep(source, vary, out=out, scheduler=scheduler, progress=True, **parse_settings(settings))
     common.finish(result, as_json=as_json)

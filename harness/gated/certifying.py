@@ -1,7 +1,6 @@
 """`certify`: the step-size certificate of one run, and its file."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,13 +89,6 @@ def certify(
     Returns:
         The verdict, with its certificate.
     """
-    return certify_run(run, overrides, prove=prove, out=out)
-
-
-def certify_run(
-    run: RunSource | Problem, overrides: Mapping[str, Any], *, prove: bool, out: Path | str | None
-) -> Certification:
-    """`certify`, with the overrides apart from the options, so that a user's key cannot pass for one."""
     if not isinstance(run, Problem):
         _require_small(load_run(run, overrides), prove)
     subject = load_subject(run, overrides)

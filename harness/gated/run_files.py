@@ -27,17 +27,6 @@ from gateclock.models.gated.problem import Problem
 from gateclock.models.gated.runs import NAMED, Run
 from gateclock.models.gated.tasks import Task
 
-__all__ = [
-    "KEYS",
-    "RunSource",
-    "load_problem",
-    "load_run",
-    "load_task",
-    "parse_settings",
-    "problem",
-    "with_keys",
-]
-
 RunSource = Run | str | Path
 _FORMAT = {"kind": "run", "version": 1}
 
@@ -72,6 +61,8 @@ def parse_settings(settings: Iterable[str] | None) -> dict[str, str]:
     for key, sign, _ in pairs:
         if not sign:
             raise InputError(f"--set takes key=value, not {key!r}")
+        if key.strip().lower() not in (*KEYS, "profile"):  # or `out=x` would pass for an argument of the verb
+            raise unknown("key", key.strip().lower(), [*KEYS, "profile"])
     return {key.strip().lower(): _unquoted(value.strip()) for key, _, value in pairs}
 
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import gateclock
 from gateclock import InputError, Run
-from gateclock.gated.run_files import KEYS, load_run, parse_settings
+from gateclock.gated.run_files import load_run, parse_settings
+from gateclock.gated.run_keys import KEYS
 from gateclock.models.gated.runs import NAMED
 
 CLEAN = 'task = "dense"\nprofile = "p2"\nk = 3\neta = 0.05\nsteps = 2000\ngate = "frozen"\n'

@@ -1,6 +1,6 @@
 """`sweep`: what `predict` says of every cell of a grid."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -10,8 +10,8 @@ import polars as pl
 
 from gateclock import pool, terminal
 from gateclock.files import locked
-from gateclock.gated.run_files import RunSource, load_task, with_keys
-from gateclock.gated.run_keys import KEYS
+from gateclock.gated.run_files import RunSource, load_task
+from gateclock.gated.run_keys import KEYS, with_keys
 from gateclock.gated.sweeps.batches import PART, RESULTS, batches, compute, least_batch_seconds
 from gateclock.gated.sweeps.folder import CELLS, PICTURE, Folder
 from gateclock.gated.sweeps.grid import Grid, Vary, make_grid
@@ -102,19 +102,6 @@ def sweep(
     Returns:
         The sweep, whose `cells` has a row for each cell.
     """
-    return sweep_keys(run, vary, overrides, out=out, scheduler=scheduler, progress=progress)
-
-
-def sweep_keys(
-    run: RunSource,
-    vary: Vary,
-    overrides: Mapping[str, Any],
-    *,
-    out: Path | str | None,
-    scheduler: str | None,
-    progress: bool,
-) -> Sweep:
-    """`sweep`, with the run's keys kept apart from the arguments."""
     grid = make_grid(run, vary, overrides)
     # These two meet a bad .npz and a bad address, before a folder is claimed.
     longest, workers = _longest_batch_seconds(grid), pool.worker_count(scheduler)
