@@ -12,7 +12,7 @@ import numpy as np
 import gateclock
 from benchmarks.measure import Row, Timing, command, timed
 from gateclock import Problem
-from gateclock.certificates.gated.quick import two_point_verdicts
+from gateclock.certificates.gated.quick_verdict import two_point_verdicts
 from gateclock.models.gated import tasks
 from gateclock.models.gated.runs import Run
 

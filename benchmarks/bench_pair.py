@@ -11,13 +11,13 @@ import torch
 import gateclock
 from benchmarks.measure import Row, Timing, command, timed
 from gateclock.checking.attempts import attempt
-from gateclock.checking.pairings import Pairing
-from gateclock.checking.subject import Subject, Target
-from gateclock.loading import load
-from gateclock.properties.pair import yardstick
+from gateclock.checking.engine_under_test import Subject, Target
+from gateclock.checking.pair_options import PairOptions
+from gateclock.properties.pair import baseline
 from gateclock.properties.pair.calls import observe
 from gateclock.properties.pair.changes import like
 from gateclock.properties.pair.nests import rebuilt
+from gateclock.support.loading import load
 from tests.pairs.known import attention, training
 
 ROOT = Path(__file__).parents[1]
@@ -35,7 +35,7 @@ def check_command(candidate: str, reference: str, inputs: str, code: int = 0) ->
 
 def passing_case(size: str, candidate, reference, inputs) -> Row:
     """The mean over the first cases of `values`. Our time is all but the candidate's own call."""
-    with Subject(Target(candidate, Pairing(reference, inputs))) as subject:
+    with Subject(Target(candidate, PairOptions(reference, inputs))) as subject:
         prop = next(one for one in subject.model.properties if one.name == "values")
         cases = [case for case in prop.planned(np.random.default_rng(0)) if not case.problem.recipe.sizes][
             :20
@@ -53,9 +53,9 @@ def passing_case(size: str, candidate, reference, inputs) -> Row:
             return result
 
         attempt(subject, prop, cases[-1])
-        yardstick.observe, subject.run = counted, clocked
+        baseline.observe, subject.run = counted, clocked
         seconds = timed(lambda: [attempt(subject, prop, case) for case in cases], 0).seconds
-        yardstick.observe = observe
+        baseline.observe = observe
     call = cases[0].problem.call
     wide = rebuilt(call.arguments, lambda _, leaf: widened(leaf))
     plain = timed(lambda: observe(reference, type(call)(wide, differentiated=call.differentiated)), 5).seconds

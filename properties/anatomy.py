@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gateclock.models.errors import InputError, unknown
-from gateclock.models.trees import first_difference, leaves, numpy_of, replaced
+from gateclock.models.support.errors import InputError, unknown
+from gateclock.models.support.trees import first_difference, leaves, numpy_of, replaced
 from gateclock.properties.model import Case
 from gateclock.properties.trial import Trial, norm
 
@@ -23,21 +23,25 @@ Values = dict[str, Any]
 
 @dataclass(frozen=True, kw_only=True)
 class Anatomy:
-    """The parts of a model's problems and results. A path such as `start.q` names each part."""
+    """The parts of a model's problems and results. A path such as `start.q` names each part.
 
-    # The names of each array's axes, with spaces between them, such as "rows features".
+    Args:
+        arrays: The names of each array's axes, with spaces between them, such as "rows features".
+        settings: The numbers that may be varied, each with its plainest value. A whole number stays whole.
+        state: For each array or number of the start state, the path of its last value in a result.
+        outputs: The axes of the result's other arrays. A curve, with entry t after t updates, has "steps".
+        heldout_outputs: The outputs that may depend on held-out data.
+        bounds: (trial, problem, steps, the step at which the run is resumed or 0). Without it, bounds are
+            estimated.
+        rebuild: Stands in for `dataclasses.replace`, where some fields of a problem must follow from others.
+    """
+
     arrays: Mapping[str, str]
-    # The numbers that may be varied, each with its plainest value. A whole number stays whole.
     settings: Mapping[str, float] = field(default_factory=dict)
-    # For each array or number of the start state, the path of its last value in a result.
     state: Mapping[str, str] = field(default_factory=dict)
-    # The axes of the result's other arrays. A curve, with entry t after t updates, has "steps".
     outputs: Mapping[str, str] = field(default_factory=dict)
-    # The outputs that may depend on held-out data.
     heldout_outputs: Sequence[str] = ()
-    # (trial, problem, steps, the step at which the run is resumed or 0). Without it, bounds are estimated.
     bounds: Callable[[Trial, Any, int, int], Bounds] | None = None
-    # Stands in for `dataclasses.replace`, where some fields of a problem must follow from others.
     rebuild: Callable[..., Any] = dataclasses.replace
 
     def agrees(self, trial: Trial, case: Case) -> None:

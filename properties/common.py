@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
-from gateclock.models.trees import first_difference, leaves, replaced, shapes
+from gateclock.models.support.trees import first_difference, leaves, replaced, shapes
 from gateclock.properties.anatomy import HELDOUT, ROWS, STEPS, Anatomy, Values
 from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.model import Case, Property

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gateclock.models.arrays import Array
-from gateclock.models.errors import InputError
-from gateclock.models.trees import leaves
+from gateclock.models.support.arrays import Array
+from gateclock.models.support.errors import InputError
+from gateclock.models.support.trees import leaves
 from gateclock.properties.pair.allowances import margin
+from gateclock.properties.pair.baseline import around, for_other_formulas
 from gateclock.properties.pair.noise import Noise
 from gateclock.properties.pair.shadow import Shadow
-from gateclock.properties.pair.yardstick import around, for_other_formulas
 from gateclock.properties.trial import Rounding, read_numbers
 
 _RUNS = 8

@@ -20,6 +20,7 @@ class FailureKind(StrEnum):
     INPUT_CHANGED = "input changed"
     ALIASED = "result aliased"
     CANNOT_RESUME = "cannot resume"
+    STATE_NARROWED = "state narrowed"
     HANG = "hang"
     CRASH = "crash"
     REFERENCE_AT_FAULT = "reference at fault"

@@ -8,17 +8,22 @@ import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from gateclock.engines.adapter import PRECISIONS, Engine, Precision
-from gateclock.models.trees import read_any
+from gateclock.models.support.trees import read_any
 
 if TYPE_CHECKING:
     from gateclock.properties.findings import Account, Cause, Fault
-    from gateclock.properties.gating import Gate
+    from gateclock.properties.pre_run_proofs import PreRunProofs
     from gateclock.properties.trial import Trial
 
 
 @dataclass(frozen=True)
 class Case:
-    """One input to a property. `seed` fixes the property's own choices, such as a permutation."""
+    """One input to a property.
+
+    Args:
+        problem, steps: The problem, and how many updates of it to make.
+        seed: Fixes the property's own choices, such as a permutation.
+    """
 
     problem: Any
     steps: int
@@ -51,73 +56,94 @@ def _nothing(*_: object) -> tuple[()]:
 
 @dataclass(frozen=True, kw_only=True)
 class Property:
-    """One claim about an engine. `test` makes its comparisons through the trial that it is handed."""
+    """One claim about an engine.
+
+    Args:
+        name, claim: Its name in reports, and what it claims, in one sentence.
+        test: Makes the comparisons of one case, through the trial that it is handed.
+        cases: The strategy that draws its cases.
+        examples: How many cases Hypothesis draws in a check, after the planned ones.
+        planned: Cases that every check visits, so that its reach does not rest on luck.
+        fuzz_cases: What fuzzing draws, if that ranges wider than `cases`.
+        fuzz_weight: How much of fuzzing's effort it gets.
+        needs: "batch", or a feature of the model: it is not run on an engine that does not claim it.
+        inapplicable_if: If set, a property that meets no case to which it applies is listed as not checked,
+            for this reason.
+    """
 
     name: str
     claim: str
     test: Callable[["Trial", Case], object]
     cases: SearchStrategy[Case]
-    # How many cases Hypothesis draws in a check, after the planned ones.
     examples: int = 20
-    # Cases that every check visits, so that its reach does not rest on luck.
     planned: Callable[[np.random.Generator], Iterable[Case]] = _nothing
-    # What fuzzing draws, if that ranges wider than `cases`.
     fuzz_cases: SearchStrategy[Case] | None = None
-    # How much of fuzzing's effort it gets.
     fuzz_weight: float = 1.0
-    # "batch", or a feature of the model: it is not run on an engine that does not claim it.
     needs: str | None = None
-    # If set, a property that meets no case to which it applies is listed as not checked, for this reason.
     inapplicable_if: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
-    """All that checking, fuzzing, isolation, shrinking and reporting know of a model."""
+    """All that checking, fuzzing, isolation, shrinking and reporting know of a model.
+
+    Args:
+        name: The model's name in reports and case files.
+        problem_type: A dataclass over any nest of numbers, text, arrays and tensors, so that a case is plain
+            data.
+        classes: The dataclasses, named tuples and enums that a problem may hold and its annotations do not
+            name.
+        properties: What must hold of an engine.
+        references: Functions, or names in `engines`. An engine is compared with the first that is not itself.
+        engines, checked: Built-in engines, as name: "module:function"; and those that a check with no ENGINE
+            covers.
+        read_result: (result, problem, steps) -> a copy, or InputError for a wrong type or shape. It runs
+            beside the engine.
+        referee: A slow, precise engine that settles disagreements. It raises Unsupported for work that is too
+            large.
+        features, standard, optional: The features that a problem uses; `standard` ones may be excluded,
+            `optional` ones must be claimed.
+        regimes: The regimes that a case is counted under.
+        simpler: Simpler problems for the shrinker to try, boldest first. Without it, Hypothesis shrinks.
+        least_steps: If every number of steps from this one up is valid, the shrinker may shorten a run that
+            far.
+        explain: The likely cause, given the case that failed and its shrunk form; None if the evidence shows
+            none.
+        narrow: In place of `simpler`: a smaller failing case, and a phrase that says when the failure shows.
+        account: In place of `explain`: the cause, with a picture and a script.
+        adapt: Turns what the user hands over into an engine `(problem, steps)`. It runs beside the engine.
+        precisions, precision: The formats that an engine may declare; and the one that the problems
+            themselves hold, if they fix it.
+        estimated: Whether the bounds are estimates from noisy runs, and not derived.
+        scope: Tells apart the saved cases of models that share a name.
+        stored: What a case file keeps of a problem.
+        proofs: What must be proved before any engine runs.
+        not_checked: What no check of this model covers.
+    """
 
     name: str
-    # A dataclass over any nest of numbers, text, arrays and tensors, so that a case is plain data.
     problem_type: type
-    # The dataclasses, named tuples and enums that a problem may hold and its annotations do not name.
     classes: Sequence[type] = ()
     properties: Sequence[Property]
-    # Functions, or names in `engines`. An engine is compared with the first that is not itself.
     references: Sequence[Engine | str]
-    # Built-in engines, as name: "module:function"; and those that a check with no ENGINE covers.
     engines: Mapping[str, str] = field(default_factory=dict)
     checked: Sequence[str] = ()
-    # (result, problem, steps) -> a copy, or InputError for a wrong type or shape. It runs beside the engine.
     read_result: Callable[[Any, Any, int], Any] = read_any
-    # A slow, precise engine that settles disagreements. It raises Unsupported for work that is too large.
     referee: Engine | str | None = None
-    # The features that a problem uses; `standard` ones may be excluded, `optional` ones must be claimed.
     features: Callable[[Any], Iterable[str]] = _nothing
     standard: Sequence[str] = ()
     optional: Sequence[str] = ()
-    # The regimes that a case is counted under.
     regimes: Callable[[Case], Iterable[str]] = _nothing
-    # Simpler problems for the shrinker to try, boldest first. Without it, Hypothesis shrinks.
     simpler: Callable[[Any], Iterable[Any]] | None = None
-    # If every number of steps from this one up is valid, the shrinker may shorten a run that far.
     least_steps: int | None = None
-    # The likely cause, given the case that failed and its shrunk form; None if the evidence shows none.
     explain: Callable[["Trial", Case, Case], "Cause | str | None"] | None = None
-    # In place of `simpler`: a smaller failing case, and a phrase that says when the failure shows.
     narrow: Callable[[Retry, Case, "Fault"], tuple[Case, str]] | None = None
-    # In place of `explain`: the cause, with a picture and a script.
     account: Callable[[Inquiry], "Account"] | None = None
-    # Turns what the user hands over into an engine `(problem, steps)`. It runs beside the engine.
     adapt: Callable[[Any], Engine] | None = None
-    # The formats that an engine may declare; and the one that the problems themselves hold, if they fix it.
     precisions: Sequence[Precision] = PRECISIONS
     precision: Callable[[], str] | None = None
-    # Whether the bounds are estimates from noisy runs, and not derived.
     estimated: bool = False
-    # Tells apart the saved cases of models that share a name.
     scope: Callable[[], str] = str
-    # What a case file keeps of a problem.
     stored: Callable[[Any], Any] = lambda problem: problem
-    # What must be proved before any engine runs.
-    proofs: "Gate | None" = None
-    # What no check of this model covers.
+    proofs: "PreRunProofs | None" = None
     not_checked: Sequence[str] = ()

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gateclock.engines.adapter import Claims, Engine, Precision
-from gateclock.models.arrays import Array, large_integers
-from gateclock.models.errors import InputError
-from gateclock.models.tensors import is_tensor
+from gateclock.models.support.arrays import Array, large_integers
+from gateclock.models.support.errors import InputError
+from gateclock.models.support.tensors import is_tensor
 from gateclock.properties.findings import FailureKind, Fault
 
 

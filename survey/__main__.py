@@ -19,9 +19,9 @@ from pathlib import Path
 from typing import Any
 
 import gateclock
-from gateclock.files import write_text
-from gateclock.loading import load
 from gateclock.properties.optimizer.model import optimizer_model
+from gateclock.support.files import write_text
+from gateclock.support.loading import load
 from survey.entry import Entry
 
 RESULTS = Path("reports/survey")

@@ -7,20 +7,20 @@ import numpy as np
 
 from gateclock.certificates.gated.integers import Integers, bit_length, product
 from gateclock.certificates.gated.sizes import can_eliminate
-from gateclock.models.arrays import Array
+from gateclock.models.support.arrays import Array
 
 _BITS = 256
 _BITS_A_ROUND = 40  # of the 53 that a float eigenbasis resolves
 
 
-class Finding(NamedTuple):
+class Definiteness(NamedTuple):
     """`direction`, found in place of a proof, is one along which the matrix seems to be negative."""
 
     definite: bool
     direction: Integers | None = None
 
 
-def examine(matrix: Integers) -> Finding:
+def examine(matrix: Integers) -> Definiteness:
     """Change basis until the diagonal dominates, which proves the matrix definite by Gershgorin's theorem.
 
     Each round takes a float eigenbasis, applies it exactly, and magnifies the directions that were too small
@@ -33,18 +33,18 @@ def examine(matrix: Integers) -> Finding:
     for bits in range(_BITS, 0, -_BITS_A_ROUND):
         matrix = _shortened(matrix, bits + _BITS_A_ROUND)
         if (2 * matrix.diagonal() > np.abs(matrix).sum(axis=1)).all():
-            return Finding(True)
+            return Definiteness(True)
         values, vectors = np.linalg.eigh(matrix.astype(float))
         direction = _whole(vectors[:, 0])
         if direction @ matrix @ direction <= 0:
             for basis in reversed(bases):
                 direction = basis @ direction
-            return Finding(False, direction << lifts)
+            return Definiteness(False, direction << lifts)
         largest = np.abs(values).max()
         basis = _whole(vectors * np.sqrt(largest / np.maximum(values, largest / 2**_BITS_A_ROUND)))
         bases.append(basis)
         matrix = product(product(matrix, basis).T, basis)
-    return Finding(False)
+    return Definiteness(False)
 
 
 def least_sign(matrix: Integers) -> int | None:

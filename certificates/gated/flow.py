@@ -6,8 +6,8 @@ starts it where a stable path ends, since long steps can carry a run into anothe
 
 import numpy as np
 
-from gateclock.certificates.gated.modes import Cells, Factors, Local, Slope
-from gateclock.models.arrays import Array
+from gateclock.certificates.gated.modes import CellColumns, Factors, Local, Slope
+from gateclock.models.support.arrays import Array
 
 _TOLERANCE = 2e-3
 _AT_REST = 1e20  # a time step this long is Newton's method
@@ -15,9 +15,9 @@ _MAX_STEPS = 2000
 
 
 @np.errstate(all="ignore")
-def resting_points(singular: Array, start: Cells) -> Cells:
+def resting_points(singular: Array, start: CellColumns) -> CellColumns:
     """Each cell after linearly implicit Euler steps, of a length that follows its own local error."""
-    ends = Cells(*(values.copy() for values in start))
+    ends = CellColumns(*(values.copy() for values in start))
     cells, moving, step = start, np.arange(len(start.z)), np.full(len(start.z), 1e-3)
     for steps_left in reversed(range(_MAX_STEPS)):
         cells, step = _advanced(singular, cells, step)
@@ -30,7 +30,7 @@ def resting_points(singular: Array, start: Cells) -> Cells:
     return ends
 
 
-def _advanced(singular: Array, cells: Cells, step: Array) -> tuple[Cells, Array]:
+def _advanced(singular: Array, cells: CellColumns, step: Array) -> tuple[CellColumns, Array]:
     """One step for the cells where it is accurate, and each cell's next step length."""
     here = Local(singular, cells)
     factors = Factors(here, 1 / step, 1)
@@ -43,7 +43,7 @@ def _advanced(singular: Array, cells: Cells, step: Array) -> tuple[Cells, Array]
     return cells._replace(q=q, m=m, z=z), step * np.fmin(np.fmax(error**-0.5, 0.2), 8)
 
 
-def _relative(singular: Array, cells: Cells, dq: Array, dm: Array, dz: Array) -> Array:
+def _relative(singular: Array, cells: CellColumns, dq: Array, dm: Array, dz: Array) -> Array:
     """A change of state, as a share of the outputs that it moves and of the gate's logit."""
 
     def squared(values: Array) -> Array:

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from gateclock.certificates.gated.modes import EPS, Cells, Factors, Local, Modes
-from gateclock.models.arrays import Array
+from gateclock.certificates.gated.modes import EPS, CellColumns, Factors, Local, Modes
+from gateclock.models.support.arrays import Array
 
 EXP_ERROR = 2.0**-44  # assumed of NumPy's exp and power, relatively: 256 units in the last place
 _SHARE = 0.25  # of the Gauss-Newton matrix, which the Hessian at a fixed point must exceed
 
 
-def below(modes: Modes, cells: Cells, limit: float, radius: Array | float = 0.0) -> list[bool | None]:
+def below(modes: Modes, cells: CellColumns, limit: float, radius: Array | float = 0.0) -> list[bool | None]:
     """Whether eta lambda_max < limit all over a ball in (q, m, p beta z). None: too near to tell."""
     local, sigma = Local(modes.singular, cells), limit / cells.eta
     scale = ((1 + cells.p * cells.beta) * _size(modes, cells)) ** 2
@@ -21,7 +21,7 @@ def below(modes: Modes, cells: Cells, limit: float, radius: Array | float = 0.0)
     return [True if yes else False if no else None for yes, no in zip(passes, fails, strict=True)]
 
 
-def fixed_point_radius(modes: Modes, cells: Cells) -> Array:
+def fixed_point_radius(modes: Modes, cells: CellColumns) -> Array:
     """A distance in (q, m, p beta z) within which each cell has an isolated minimum; infinite if unproved.
 
     Kantorovich's argument in the norm |Dr v|^2 + nu |v|^2. The minimum lies in a long curved valley, and in
@@ -49,14 +49,14 @@ def fixed_point_radius(modes: Modes, cells: Cells) -> Array:
     return best
 
 
-def _size(modes: Modes, cells: Cells) -> Array:
+def _size(modes: Modes, cells: CellColumns) -> Array:
     """A bound on the residual and its first three derivatives in (q, m, p beta z), within a distance of 1."""
     top, b = modes.singular[0] * (1 + modes.error), np.sqrt(cells.mu)
     q, m, y = (np.linalg.norm(values, axis=0) for values in (cells.q, cells.m, cells.y))
     return np.asarray(1 + 4 * np.hypot(top, b) + top * (q + np.linalg.norm(cells.theta, axis=0)) + b * m + y)
 
 
-def _error(modes: Modes, cells: Cells) -> Array:
+def _error(modes: Modes, cells: CellColumns) -> Array:
     """How far the float residual and its derivatives can be from the true ones, as a share of `_size`."""
     return 3 * modes.error + (cells.p + 4) * EXP_ERROR
 

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gateclock.models.arrays import Array
 from gateclock.models.gated.problem import Problem
 from gateclock.models.gated.runs import Run
+from gateclock.models.support.arrays import Array
 
 Mask = NDArray[np.bool_]
 EPS = float(np.finfo(float).eps)
 
 
-class Cells(NamedTuple):
+class CellColumns(NamedTuple):
     """A column for each cell. `theta` (0 out of span), `y`, `q` and `m` have a row for each mode."""
 
     p: Array
@@ -34,8 +34,8 @@ class Cells(NamedTuple):
     q: Array
     m: Array
 
-    def only(self, chosen: Any) -> "Cells":
-        return Cells(*(np.ascontiguousarray(values[..., chosen]) for values in self))
+    def only(self, chosen: Any) -> "CellColumns":
+        return CellColumns(*(np.ascontiguousarray(values[..., chosen]) for values in self))
 
 
 class Modes:
@@ -77,26 +77,26 @@ class Modes:
     def of_memory(self, columns: Array) -> Array:
         return np.asarray(self._left.T @ columns)
 
-    def rule_and_gate(self, cells: Cells) -> Array:
+    def rule_and_gate(self, cells: CellColumns) -> Array:
         """A row (q, z) for each cell, with q in the problem's own basis."""
         return np.column_stack([cells.q[:-2].T @ self.rotation, cells.z])
 
-    def cell(self, problem: Problem) -> Cells:
+    def cell(self, problem: Problem) -> CellColumns:
         z, q = np.array([problem.start.z]), self.of_rules(problem.start.q)
-        return Cells(*_settings([problem]), z, self.theta, self.y, q, self.m)
+        return CellColumns(*_settings([problem]), z, self.theta, self.y, q, self.m)
 
     @np.errstate(all="ignore")
-    def cells(self, runs: Sequence[Run]) -> Cells:
+    def cells(self, runs: Sequence[Run]) -> CellColumns:
         """Runs on the task of this problem, whose target has scale 1."""
         z, scale, q = np.array([(run.z0, run.target_scale, run.q0) for run in runs], dtype=float).T
         ones = self.of_rules(np.ones(len(self.rotation)))
-        return Cells(*_settings(runs), z, self.theta * scale, self.y * scale, ones * q, 0 * ones * z)
+        return CellColumns(*_settings(runs), z, self.theta * scale, self.y * scale, ones * q, 0 * ones * z)
 
 
 class Slope:
     """The residual and the gradient at each cell's (q, m, z)."""
 
-    def __init__(self, singular: Array, cells: Cells) -> None:
+    def __init__(self, singular: Array, cells: CellColumns) -> None:
         p, beta, mu, _, lambda_q, lambda_m, lambda_z, z, _, y, q, m = cells
         s, rest = 1 / (1 + np.exp(-beta * z)), 1 / (1 + np.exp(beta * z))
         g, self.b = s**p, np.sqrt(mu)
@@ -112,7 +112,7 @@ class Slope:
 class Local(Slope):
     """And the Hessian, with its part Dr'Dr taken `gauss_newton` times."""
 
-    def __init__(self, singular: Array, cells: Cells, gauss_newton: float = 1.0) -> None:
+    def __init__(self, singular: Array, cells: CellColumns, gauss_newton: float = 1.0) -> None:
         super().__init__(singular, cells)
         by_q, by_m, by_z = gauss_newton * self.by_q, gauss_newton * self.by_m, self.slope * self.u
         self.qq, self.qm = by_q * self.by_q + cells.lambda_q, by_q * self.by_m

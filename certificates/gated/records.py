@@ -9,11 +9,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstr
 from gateclock.certificates.gated.clock.records import ClockProof, PathProof
 from gateclock.certificates.gated.criteria import Verdict
 from gateclock.certificates.gated.sizes import require_certifiable
-from gateclock.models import limits
-from gateclock.models.errors import InputError
 from gateclock.models.gated.problem import Gate, Problem, State, require_size
-from gateclock.models.hashing import array_sha256, json_sha256
-from gateclock.models.trees import leaves, to_plain
+from gateclock.models.support import limits
+from gateclock.models.support.errors import InputError
+from gateclock.models.support.hashing import array_sha256, json_sha256
+from gateclock.models.support.trees import leaves, to_plain
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Digits = Annotated[
@@ -117,7 +117,7 @@ class Box(_Record):
 FixedPoint = Literal["zero-risk"] | Box
 
 
-class GateCertificate(_Record):
+class StepSizeCertificate(_Record):
     """The step-size verdict on one problem, with all that is needed to check it. None claims nothing."""
 
     version: Literal[1, 2] = 1  # version 1 has no such field, and makes no claim about the path
@@ -227,4 +227,4 @@ class CertificateFile(_Record):
 
     kind: Literal["gateclock.gate-certificate"] = "gateclock.gate-certificate"
     version: Literal[1, 2] = 2
-    certificates: list[GateCertificate]
+    certificates: list[StepSizeCertificate]

@@ -16,8 +16,8 @@ from gateclock.certificates.gated.fixed_point import Ball, Unproved, evident_obs
 from gateclock.certificates.gated.flow import resting_points
 from gateclock.certificates.gated.hessian import Data, Point, start_point
 from gateclock.certificates.gated.modes import Modes
-from gateclock.models.arrays import Array
 from gateclock.models.gated.problem import Problem, State
+from gateclock.models.support.arrays import Array
 
 
 class Sharpness:

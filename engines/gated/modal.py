@@ -10,13 +10,13 @@ from gateclock.engines.adapter import declare
 from gateclock.engines.gated import modal_kernel as layout
 from gateclock.engines.gated.modal_basis import Basis, decompose
 from gateclock.engines.gated.modal_kernel import PARTS, STRIP, Cells, Shape, advance
-from gateclock.models.arrays import Array, whole_number
 from gateclock.models.gated.problem import Problem, State, Trace
 from gateclock.models.gated.runs import Run
-from gateclock.models.lanes import aligned_zeros, width
+from gateclock.models.support.arrays import Array, whole_number
+from gateclock.models.support.lanes import aligned_zeros, width
 
 
-class Path(NamedTuple):
+class ModalPath(NamedTuple):
     trace: Trace
     gate: Array  # g after 0..steps updates
 
@@ -28,7 +28,7 @@ def modal(problem: Problem, steps: int) -> Trace:
 
 
 @np.errstate(all="ignore")
-def path(problem: Problem, steps: int) -> Path:
+def path(problem: Problem, steps: int) -> ModalPath:
     """The same run, with the gate's value along it."""
     steps = whole_number("steps", steps, least=0)  # the kernel checks no index
     basis, to_examples = decompose(problem)
@@ -43,7 +43,7 @@ def path(problem: Problem, steps: int) -> Path:
     )
     advance(cell, shape, curves, steps, steps + 1)
     train, heldout, gate = curves[:, : steps + 1]
-    return Path(Trace(train_risk=train, heldout_risk=heldout, final=final), gate)
+    return ModalPath(Trace(train_risk=train, heldout_risk=heldout, final=final), gate)
 
 
 def stretches(problem: Problem, steps: int) -> Iterator[Array]:

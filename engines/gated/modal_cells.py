@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from gateclock.engines.gated.modal import alone, pack
 from gateclock.engines.gated.modal_basis import Basis
 from gateclock.engines.gated.modal_kernel import HELDOUT, PARTS, STRIP, TRAIN, Cells, Shape, Z, advance
-from gateclock.engines.gated.modal_sharpness import Watch, new_watch, watch_block
-from gateclock.models.arrays import Array
+from gateclock.engines.gated.modal_sharpness import SharpnessWatch, new_watch, watch_block
 from gateclock.models.gated.endpoint_kernels import observe_block
 from gateclock.models.gated.endpoint_tally import Levels, Tally, new_tallies
 from gateclock.models.gated.runs import Run
-from gateclock.models.jit import kernel
-from gateclock.models.lanes import aligned_zeros, width
+from gateclock.models.support.arrays import Array
+from gateclock.models.support.jit import kernel
+from gateclock.models.support.lanes import aligned_zeros, width
 
 ROWS = 256  # steps between tallies
 WIDEST = 32  # every number of cells that runs side by side divides this
@@ -67,7 +67,13 @@ def side_by_side(basis: Basis) -> Shape:
 
 @kernel(_nrt=False)
 def _run(
-    cells: Cells, watch: Watch, shape: Shape, curves: Array, steps: int, levels: Levels, tallies: Tally
+    cells: Cells,
+    watch: SharpnessWatch,
+    shape: Shape,
+    curves: Array,
+    steps: int,
+    levels: Levels,
+    tallies: Tally,
 ) -> None:
     for first in range(0, steps + 1, ROWS):
         rows = min(ROWS, steps + 1 - first)

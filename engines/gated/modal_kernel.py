@@ -13,9 +13,9 @@ modes is taken as four interleaved parts, added in order, so a cell has the same
 
 from typing import NamedTuple
 
-from gateclock.models.arrays import Array
-from gateclock.models.jit import kernel
-from gateclock.models.lanes import (
+from gateclock.models.support.arrays import Array
+from gateclock.models.support.jit import kernel
+from gateclock.models.support.lanes import (
     FLUSH_SUBNORMALS,
     Lanes,
     Width,

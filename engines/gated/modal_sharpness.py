@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from gateclock.engines.gated import modal_kernel as layout
 from gateclock.engines.gated.modal_kernel import MEMORY, RULE, SIGMA, TARGET, Cells
-from gateclock.models.arrays import Array
-from gateclock.models.jit import kernel
+from gateclock.models.support.arrays import Array
+from gateclock.models.support.jit import kernel
 
 _LEAST_ROOM = 1.001
 
 
-class Watch(NamedTuple):
+class SharpnessWatch(NamedTuple):
     """What is kept of each cell between blocks."""
 
     stable: NDArray[np.bool_]
@@ -26,12 +26,14 @@ class Watch(NamedTuple):
     z: Array
 
 
-def new_watch(cells: Cells) -> Watch:
-    return Watch(np.ones(cells.state.shape[2], bool), cells.state.copy(), cells.scalars[layout.Z].copy())
+def new_watch(cells: Cells) -> SharpnessWatch:
+    return SharpnessWatch(
+        np.ones(cells.state.shape[2], bool), cells.state.copy(), cells.scalars[layout.Z].copy()
+    )
 
 
 @kernel(_nrt=False)
-def watch_block(cells: Cells, watch: Watch, rows: int, is_first: bool) -> None:
+def watch_block(cells: Cells, watch: SharpnessWatch, rows: int, is_first: bool) -> None:
     """Test the `rows` states from the one kept up to the present one, and then keep the present one."""
     for cell in range(len(watch.stable)):
         if not watch.stable[cell]:
@@ -51,7 +53,7 @@ def watch_block(cells: Cells, watch: Watch, rows: int, is_first: bool) -> None:
 
 
 @kernel(_nrt=False, forceinline=True)
-def _growth(cells: Cells, watch: Watch, cell: int) -> float:
+def _growth(cells: Cells, watch: SharpnessWatch, cell: int) -> float:
     """A generous guess at how many times sharper the block was than its end, from how far the cell moved."""
     moved = apart = 1e-300
     for mode in range(watch.state.shape[1]):

@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gateclock.engines.adapter import declare
-from gateclock.models.arrays import Array
 from gateclock.models.gated.problem import Problem, State, Trace
+from gateclock.models.support.arrays import Array
 
 
-class Path(NamedTuple):
+class ReducedPath(NamedTuple):
     """Every state of a run, a row a step; the memory at step t is `a[t] @ memory_basis`."""
 
     q: Array
@@ -34,13 +34,13 @@ def reduced(problem: Problem, steps: int) -> Trace:
     return _run(problem, steps, keep=1).trace
 
 
-def path(problem: Problem, steps: int) -> Path:
+def path(problem: Problem, steps: int) -> ReducedPath:
     """The same run with all of its states kept."""
     return _run(problem, steps, keep=steps + 1)
 
 
 @np.errstate(all="ignore")
-def _run(problem: Problem, steps: int, keep: int) -> Path:
+def _run(problem: Problem, steps: int, keep: int) -> ReducedPath:
     k, p, beta, eta, mu = problem.k, problem.p, problem.beta, problem.eta, problem.mu
     b = math.sqrt(mu * problem.n)
     columns, target, a = _closure(problem, b)
@@ -77,7 +77,7 @@ def _run(problem: Problem, steps: int, keep: int) -> Path:
     memory_basis = columns.T / b
     final = State(q=q[:k].copy(), m=a @ memory_basis, z=z)
     trace = Trace(train_risk=train_risk, heldout_risk=heldout_risk, final=final)
-    return Path(qs, coefficients, zs, memory_basis, trace)
+    return ReducedPath(qs, coefficients, zs, memory_basis, trace)
 
 
 def _closure(problem: Problem, b: float) -> tuple[Array, Array, Array]:

@@ -4,8 +4,8 @@ import numpy as np
 
 from gateclock.engines.adapter import Precision, declare
 from gateclock.engines.quasiregular import kernels
+from gateclock.engines.quasiregular.heldout_scores import Scorer
 from gateclock.engines.quasiregular.network import Flat, Passes
-from gateclock.engines.quasiregular.scoring import Scorer
 from gateclock.models.quasiregular.problem import CURVES, Problem, State, Trace, Weights
 
 

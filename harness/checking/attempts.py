@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from gateclock.checking.subject import Call, Subject
-from gateclock.checking.watching import Declined, describe_error
+from gateclock.checking.engine_under_test import EngineCall, Subject
+from gateclock.checking.watched_engine import Declined, describe_error
 from gateclock.engines.adapter import Unsupported
-from gateclock.models.encoding import require_encodable
-from gateclock.models.errors import InputError
-from gateclock.models.trees import copied, first_difference, hash_into, leaves
+from gateclock.models.support.encoding import require_encodable
+from gateclock.models.support.errors import InputError
+from gateclock.models.support.trees import copied, first_difference, hash_into, leaves
 from gateclock.properties.findings import NUMERIC, FailureKind, Fault
 from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Comparison, Curves, Trial, read_numbers
+from gateclock.report.pass_rule import Evidence, status_of
 from gateclock.report.records import Exhibit, Failure, Gap, PropertyResult, Series, Status
-from gateclock.report.rule import Evidence, status_of
 
 _PLOTTED_POINTS = 300
 _LISTED_REASONS = 8
@@ -33,7 +33,7 @@ class Attempt:
     mismatch: Comparison | None
     declined: Declined | None
     # Calls from before this attempt that may have influenced it.
-    earlier: list[Call]
+    earlier: list[EngineCall]
 
     @property
     def kind(self) -> tuple[str, str] | None:

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, get_origin
 
-from gateclock.checking.subject import Call, Subject, Target
-from gateclock.files import read_record, write_text
-from gateclock.models.encoding import decode, encode
-from gateclock.models.errors import InputError, unknown
-from gateclock.models.trees import from_plain
+from gateclock.checking.engine_under_test import EngineCall, Subject, Target
+from gateclock.models.support.encoding import decode, encode
+from gateclock.models.support.errors import InputError, unknown
+from gateclock.models.support.trees import from_plain
 from gateclock.properties.model import Case, Model, Property
 from gateclock.report.folders import CASES, case_files
 from gateclock.report.records import CallRecord, CaseRecord, Failure
+from gateclock.support.files import read_record, write_text
 
 
 class SavedCase(NamedTuple):
     prop: Property
     case: Case
-    before: list[Call]
+    before: list[EngineCall]
     source: Path | str
 
 
@@ -29,7 +29,7 @@ def out_folder(out: Path | str | None, engine: object) -> Path | None:
     return Path(out).absolute() if callable(engine) else Path(out)
 
 
-def case_record(subject: Subject, prop: Property, case: Case, before: Sequence[Call]) -> CaseRecord:
+def case_record(subject: Subject, prop: Property, case: Case, before: Sequence[EngineCall]) -> CaseRecord:
     return CaseRecord(
         model=subject.model.name,
         property=prop.name,
@@ -53,7 +53,7 @@ def open_case(record: CaseRecord, model: Model, source: Path | str) -> SavedCase
         if record.property not in properties:
             raise unknown("property", record.property, properties)
         *before, (problem, steps) = (
-            Call(_problem(call.problem, record.version, model), call.steps)
+            EngineCall(_problem(call.problem, record.version, model), call.steps)
             for call in (*record.before, record)
         )
     except InputError as error:

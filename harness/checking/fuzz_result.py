@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from gateclock.report.pass_rule import Evidence, status_of, verdict_of
 from gateclock.report.records import Failure, Status, Verdict
-from gateclock.report.rule import Evidence, status_of, verdict_of
 from gateclock.report.text import failure_text
-from gateclock.terminal import Judged, table
+from gateclock.support.terminal import Judged, table
 
 
 @dataclass

@@ -12,20 +12,20 @@ from pickle import PicklingError
 import numpy as np
 
 from gateclock.checking.case_files import out_folder, with_saved_case
+from gateclock.checking.engine_under_test import Target
 from gateclock.checking.fuzz_result import Fuzzed
 from gateclock.checking.fuzz_turns import Turn, saved_first, shift, topped_up
-from gateclock.checking.pairings import Function, Inputs, Settings, Strategies, model_or_pairing
-from gateclock.checking.subject import Target
+from gateclock.checking.pair_options import Function, Inputs, Settings, Strategies, model_or_pair
 from gateclock.engines.adapter import Precision
-from gateclock.files import output_path
-from gateclock.loading import changed_modules, hashes_on_disk
-from gateclock.models.arrays import finite_number, whole_number
-from gateclock.models.errors import InputError
-from gateclock.pool import completed
+from gateclock.models.support.arrays import finite_number, whole_number
+from gateclock.models.support.errors import InputError
 from gateclock.properties import DEFAULT_MODEL
 from gateclock.properties.model import Model
 from gateclock.report.folders import CASES, withdraw_sharing
-from gateclock.terminal import progress as progress_bar
+from gateclock.support.files import output_path
+from gateclock.support.loading import changed_modules, hashes_on_disk
+from gateclock.support.pool import completed
+from gateclock.support.terminal import progress as progress_bar
 
 _TICK_SECONDS = 0.25
 
@@ -65,7 +65,7 @@ def fuzz(
         if seed is None
         else whole_number("the seed", seed, least=0)
     )
-    against = model_or_pairing(model, reference, inputs, pin, vary, settings, precision)
+    against = model_or_pair(model, reference, inputs, pin, vary, settings, precision)
     target, folder = Target(engine, against or DEFAULT_MODEL, precision, timeout), out_folder(out, engine)
     output_path(folder, CASES)
     fuzzed, started = Fuzzed(target.name, seed), time.time()

@@ -13,19 +13,19 @@ import numpy as np
 
 from gateclock.checking.attempts import Attempt, Tally
 from gateclock.checking.case_files import saved_cases, with_saved_case
-from gateclock.checking.investigating import after, investigate
-from gateclock.checking.pairings import Pairing
-from gateclock.checking.searching import try_drawn, try_each
-from gateclock.checking.subject import AnyModel, Subject, Target, load_model
+from gateclock.checking.case_search import try_drawn, try_each
+from gateclock.checking.engine_under_test import AnyModel, Subject, Target, load_model
+from gateclock.checking.failure_analysis import after, investigate
+from gateclock.checking.pair_options import PairOptions
 from gateclock.engines.adapter import Engine, Precision
-from gateclock.loading import source_hash
-from gateclock.models.arrays import whole_number
-from gateclock.models.errors import InputError
+from gateclock.models.support.arrays import whole_number
+from gateclock.models.support.errors import InputError
 from gateclock.properties import BUILT_IN_MODELS, DEFAULT_MODEL
 from gateclock.properties.findings import NUMERIC, FailureKind
-from gateclock.properties.gating import Gate
 from gateclock.properties.model import Model, Property
-from gateclock.report.records import EngineRecord, GateResult, Outcome, Plan, Status
+from gateclock.properties.pre_run_proofs import PreRunProofs
+from gateclock.report.records import CheckPlan, EngineRecord, ProofResult, Status, StepOutcome
+from gateclock.support.loading import source_hash
 
 _LATER_EFFORT = 0.1
 
@@ -33,7 +33,7 @@ _LATER_EFFORT = 0.1
 @dataclass(frozen=True)
 class Step:
     id: str
-    run: Callable[[], Outcome]
+    run: Callable[[], StepOutcome]
     is_gate: bool
 
 
@@ -46,7 +46,7 @@ def targets_of(
     """With no engine, the built-in ones: those of one model, or of all."""
     if engine is not None:
         return [Target(engine, model or DEFAULT_MODEL, precision, timeout)]
-    if isinstance(model, Pairing):
+    if isinstance(model, PairOptions):
         raise InputError("name the candidate to check against the reference")
     models: list[Model | str] = [model] if model else [*BUILT_IN_MODELS]
     targets = [
@@ -83,7 +83,7 @@ class Job(ExitStack):
         for name, times in Counter(step.id for step in self.steps).most_common(1):
             if times > 1:
                 raise InputError(f"two checks are called {name!r}; give each property a name of its own")
-        self.plan = Plan(seed=self.seed, steps=[step.id for step in self.steps])
+        self.plan = CheckPlan(seed=self.seed, steps=[step.id for step in self.steps])
 
     def load_engines(self) -> None:
         """Load users' engines now, so that a wrong name or a damaged case file is refused before any work."""
@@ -92,7 +92,7 @@ class Job(ExitStack):
             if not target.trusted:
                 self._subject(index)
 
-    def _add(self, name: str, run: Callable[[str], Outcome], *, is_gate: bool = False) -> None:
+    def _add(self, name: str, run: Callable[[str], StepOutcome], *, is_gate: bool = False) -> None:
         self.steps.append(Step(name, partial(run, name), is_gate))
 
     def _subject(self, index: int) -> Subject:
@@ -100,24 +100,24 @@ class Job(ExitStack):
             self._subjects[index] = self.enter_context(Subject(self.targets[index]))
         return self._subjects[index]
 
-    def _identities(self, proofs: Gate, step: str) -> Outcome:
+    def _identities(self, proofs: PreRunProofs, step: str) -> StepOutcome:
         identities = proofs.identities()
         proved = bool(identities) and all(identity.proved for identity in identities)
-        return Outcome(
+        return StepOutcome(
             step=step,
             status="pass" if proved else "fail",
             identities=identities,
             derivation=proofs.derivation(),
         )
 
-    def _certify(self, proofs: Gate, label: str, step: str) -> Outcome:
+    def _certify(self, proofs: PreRunProofs, label: str, step: str) -> StepOutcome:
         # The proofs of the clock say nothing of a user's engine, so a user does not wait for them.
         certificate = proofs.certify(label, all(target.trusted for target in self.targets))
-        result = GateResult(label=label, expected=proofs.expected[label], verdict=certificate.verdict)
+        result = ProofResult(label=label, expected=proofs.expected[label], verdict=certificate.verdict)
         status: Status = "pass" if result.verdict == result.expected else "fail"
-        return Outcome(step=step, status=status, gate=result, certificate=certificate)
+        return StepOutcome(step=step, status=status, gate=result, certificate=certificate)
 
-    def _property(self, index: int, prop: Property, step: str) -> Outcome:
+    def _property(self, index: int, prop: Property, step: str) -> StepOutcome:
         subject = self._subject(index)
         tally, proofs = Tally(subject, prop), subject.model.proofs
         if not subject.claims_cover(prop):
@@ -129,7 +129,7 @@ class Job(ExitStack):
             result = tally.result(with_saved_case(failure, subject.target, self.out))
         else:
             result = tally.result(None)
-        return Outcome(step=step, status=result.status, result=result, engine=engine_record(subject))
+        return StepOutcome(step=step, status=result.status, result=result, engine=engine_record(subject))
 
     def _effort(self, index: int, found: Attempt) -> float:
         """A second failure is usually the first one again, so it gets less effort."""

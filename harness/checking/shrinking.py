@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from gateclock.checking.attempts import Attempt, attempt
-from gateclock.checking.subject import Subject
-from gateclock.models.errors import InputError
-from gateclock.models.trees import shapes
+from gateclock.checking.engine_under_test import Subject
+from gateclock.models.support.errors import InputError
+from gateclock.models.support.trees import shapes
 from gateclock.properties.model import Case, Property
 
 _CLEAR_RATIO = 10.0

@@ -1,4 +1,4 @@
-"""The process that an engine named by ENGINE runs in. `isolation` starts it."""
+"""The process that an engine named by ENGINE runs in. `isolated_engine` starts it."""
 
 import faulthandler
 import os
@@ -8,11 +8,11 @@ import sys
 from multiprocessing.connection import Connection
 from typing import Any
 
-from gateclock.checking.messages import packed, receive
-from gateclock.checking.watching import Declined, describe_error
-from gateclock.loading import load_engine
-from gateclock.models.errors import InputError
+from gateclock.checking.watched_engine import Declined, describe_error
+from gateclock.checking.worker_messages import packed, receive
+from gateclock.models.support.errors import InputError
 from gateclock.properties.findings import Fault
+from gateclock.support.loading import load_engine
 
 
 def serve(connection: Connection) -> None:

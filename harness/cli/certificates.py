@@ -21,8 +21,8 @@ def certify(
     as_json: common.JsonOption = False,
 ) -> None:
     """Prove whether a run's step size is safe along its whole path. Exit 0 only if it is certified."""
-    from gateclock.gated.certifying import certify
-    from gateclock.gated.run_files import parse_settings
+    from gateclock.studies.gated.certifying import certify
+    from gateclock.studies.gated.run_files import parse_settings
 
     result = certify(run, prove=prove, out=out, **parse_settings(settings))
     common.finish(result, as_json=as_json)
@@ -36,7 +36,7 @@ def verify(
     as_json: common.JsonOption = False,
 ) -> None:
     """Recheck a certificate's proofs from the file alone. Exit 0 if all hold, even a refusal's."""
-    from gateclock.gated import verifying
+    from gateclock.studies.gated import verifying
 
     result = verifying.verify(certificate)
     common.finish(result, as_json=as_json)

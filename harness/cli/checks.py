@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gateclock.checking.pairings import settings_of
+from gateclock.checking.pair_options import settings_of
 from gateclock.cli.common import JsonOption, SchedulerOption, SeedOption, finish
 from gateclock.cli.process import hosting_users_code
 from gateclock.engines.adapter import Precision
@@ -74,10 +74,10 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Check a candidate against its reference, or an engine against a model, and write the report."""
-    from gateclock.checking import verbs
+    from gateclock.checking import check_and_replay
 
     with hosting_users_code():
-        report = verbs.check(
+        report = check_and_replay.check(
             engine,
             reference=reference,
             inputs=inputs,
@@ -151,10 +151,10 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Run one saved case on an engine."""
-    from gateclock.checking import verbs
+    from gateclock.checking import check_and_replay
 
     with hosting_users_code():
-        replayed = verbs.replay(
+        replayed = check_and_replay.replay(
             case,
             engine,
             reference=reference,

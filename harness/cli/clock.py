@@ -21,8 +21,8 @@ def predict(
     Gives the gate's verdict too, and exits 0 whatever it finds. With --out, plots both risks, the gate and
     the events in prediction.png, and writes the curves and the state to prediction.csv.
     """
-    from gateclock.gated.predicting import predict
-    from gateclock.gated.run_files import parse_settings
+    from gateclock.studies.gated.predicting import predict
+    from gateclock.studies.gated.run_files import parse_settings
 
     common.finish(predict(source, out=out, progress=True, **parse_settings(settings)), as_json=as_json)
 
@@ -47,14 +47,14 @@ def run(
     """
     from rich.console import Console
 
-    from gateclock.gated.run_files import load_run, parse_settings
-    from gateclock.pool import apart
+    from gateclock.studies.gated.run_files import load_run, parse_settings
+    from gateclock.support.pool import apart
 
     keys = parse_settings(settings)
     load_run(source, keys)  # a bad run is refused before a process starts
 
     def train() -> common.Result:
-        from gateclock.gated.running import run
+        from gateclock.studies.gated.running import run
 
         with process.hosting_users_code():
             return run(source, engine, no_gate=no_gate, out=out, progress=True, **keys)

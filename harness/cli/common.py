@@ -8,7 +8,7 @@ from typing import Annotated, Any, NoReturn, Protocol
 
 import typer
 
-from gateclock.terminal import inert
+from gateclock.support.terminal import inert
 
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run file, or dev, p1, p2 or p3.")]
 SetOption = Annotated[

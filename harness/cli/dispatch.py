@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from gateclock.cli import certificates, checks, clock, logs, registry, reproduce, sweeps
-from gateclock.models.errors import InputError
-from gateclock.terminal import inert
+from gateclock.models.support.errors import InputError
+from gateclock.support.terminal import inert
 
 BAD_INPUT, INTERNAL_ERROR = 2, 3
 

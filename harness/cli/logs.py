@@ -68,8 +68,8 @@ def classify(
     A plain reading comes first, then the paper's endpoint. Metrics are found by their usual names unless
     given. Exits 0 whatever the result.
     """
-    from gateclock.logs.classifying import classify
     from gateclock.models.gated.endpoint import Thresholds
+    from gateclock.studies.logs.classifying import classify
 
     thresholds: dict[str, Any] = {
         "memorization": memorization,

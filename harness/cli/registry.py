@@ -25,7 +25,7 @@ def seal(
     as_json: JsonOption = False,
 ) -> None:
     """Certify and predict every cell, and seal the predictions. Exit 1 if the rule cannot be met."""
-    from gateclock.gated.registry import sealing
+    from gateclock.studies.gated.registry import sealing
 
     result = sealing.seal(folder, plan, prove=prove, progress=True)
     finish(result, as_json=as_json)
@@ -38,7 +38,7 @@ def observe(
     as_json: JsonOption = False,
 ) -> None:
     """Train every sealed cell, or resume doing so. Exit 1 if a cell has a recorded failure."""
-    from gateclock.gated.registry import observing
+    from gateclock.studies.gated.registry import observing
 
     with process.hosting_users_code():
         result = observing.observe(folder, engine, progress=True)
@@ -48,7 +48,7 @@ def observe(
 @app.command(epilog="Example: gateclock registry judge my-registry --out reports")
 def judge(folder: Folder, out: OutOption = None, as_json: JsonOption = False) -> None:
     """Apply the sealed rule. Writes verdict.json and verdict.html to DIR, or to --out."""
-    from gateclock.gated.registry import judging
+    from gateclock.studies.gated.registry import judging
 
     result = judging.judge(folder, out=out)
     finish(result, as_json=as_json)

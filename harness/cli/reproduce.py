@@ -19,7 +19,7 @@ def gate_clock(
     Prints them beside the paper's, and writes gate-clock.html with plots. Exits 0 if each one matches, or
     differs for a reason that the run shows.
     """
-    from gateclock.gated.reproduction.reproducing import reproduce
+    from gateclock.studies.gated.reproduction.reproducing import reproduce
 
     result = reproduce(out=out, seed=seed, progress=True)
     common.finish(result, as_json=as_json)
@@ -44,7 +44,7 @@ def quasiregular(
     Prints each depth beside the paper's, says where they differ, and writes quasiregular.html, four figures
     and the curves. Finished runs are kept, so the same command goes on after a stop. Exits 0 when done.
     """
-    from gateclock.quasiregular.reproducing import reproduce
+    from gateclock.studies.quasiregular.reproducing import reproduce
 
     result = reproduce(out or ".", seeds=seeds, seed=seed, draw=draw, scheduler=scheduler, progress=True)
     common.finish(result, as_json=as_json)

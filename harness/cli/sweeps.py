@@ -29,8 +29,8 @@ def sweep(
 
     Writes cells.csv and a picture. After a kill, the same command resumes. Exits 0 whatever the cells hold.
     """
-    from gateclock.gated.run_files import parse_settings
-    from gateclock.gated.sweeps.sweeping import sweep
+    from gateclock.studies.gated.run_files import parse_settings
+    from gateclock.studies.gated.sweeps.sweeping import sweep
 
     result = sweep(source, vary, out=out, scheduler=scheduler, progress=True, **parse_settings(settings))
     common.finish(result, as_json=as_json)

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
-from gateclock.files import locked, read_bytes, read_json, read_record
-from gateclock.models.errors import InputError
-from gateclock.report.assembling import assemble
-from gateclock.report.records import Plan
+from gateclock.models.support.errors import InputError
+from gateclock.report.from_outcomes import assemble
+from gateclock.report.page_and_json import JSON_NAME, PAGE_NAME, write_report
+from gateclock.report.records import CheckPlan
 from gateclock.report.result import Report
-from gateclock.report.suites import placed_reports
-from gateclock.report.writing import JSON_NAME, PAGE_NAME, write_report
+from gateclock.report.suite_index import placed_reports
+from gateclock.support.files import locked, read_bytes, read_json, read_record
 
 CASES = "cases"
 # Every page of a check has these words near its top.
@@ -56,7 +56,7 @@ def withdraw_uncollected(main: Path, place: Path | None, *, asked: bool) -> None
 class ReportFolder(ExitStack):
     """Holds `path` for one check, whose failures are saved in `cases_in`. Closing it frees the folder."""
 
-    def __init__(self, path: Path, plan: Plan, cases_in: Path | None = None) -> None:
+    def __init__(self, path: Path, plan: CheckPlan, cases_in: Path | None = None) -> None:
         super().__init__()
         self.path, self._cases_in = path, cases_in or path
         self._known = set(case_files(self._cases_in))

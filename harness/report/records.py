@@ -137,27 +137,27 @@ class EngineRecord(BaseModel):
     not_checked: list[str]
 
 
-class GateResult(BaseModel):
+class ProofResult(BaseModel):
     label: str
     expected: str
     verdict: str
 
 
-class Plan(BaseModel):
+class CheckPlan(BaseModel):
     """The steps that a complete check has."""
 
     seed: int
     steps: list[str]
 
 
-class Outcome(BaseModel):
+class StepOutcome(BaseModel):
     """What one step adds to the report. Under xdist it travels as JSON."""
 
     step: str
     status: Status
     identities: list[Identity] = []
     derivation: str | None = None
-    gate: GateResult | None = None
+    gate: ProofResult | None = None
     certificate: Certificate | None = None
     engine: EngineRecord | None = None
     result: PropertyResult | None = None
@@ -177,7 +177,7 @@ class ReportRecord(BaseModel):
     not_checked: list[str]
     identities: list[Identity]
     derivations: list[str] = Field(description="The derived Hessian, as MathML.")
-    gates: list[GateResult]
+    gates: list[ProofResult]
     certificates: list[Certificate]
     seed: int
     created: str

@@ -1,9 +1,9 @@
 """What `check` returns."""
 
+from gateclock.report.page_and_json import notebook_html
 from gateclock.report.records import ReportRecord
 from gateclock.report.text import report_text
-from gateclock.report.writing import notebook_html
-from gateclock.terminal import Judged
+from gateclock.support.terminal import Judged
 
 
 class Report(ReportRecord, Judged):

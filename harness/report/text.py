@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gateclock.models.encoding import NAME, TAG
+from gateclock.models.support.encoding import NAME, TAG
 from gateclock.properties.findings import NUMERIC, UNDECIDED_SHARE, FailureKind
 from gateclock.report.records import UNASKED, EngineRecord, Failure, PropertyResult, ReportRecord
-from gateclock.terminal import table
+from gateclock.support.terminal import table
 
 _SHOWN_ENTRIES = 6
 _SHOWN_FIELDS = 24

@@ -7,11 +7,11 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from gateclock.models.arrays import as_array, finite_number, whole_number
-from gateclock.models.errors import InputError
 from gateclock.models.gated.endpoint_curves import tally_curves
 from gateclock.models.gated.endpoint_tally import NEVER, Levels, Steps, Tally, Watch
 from gateclock.models.gated.problem import Problem, Trace, read_trace
+from gateclock.models.support.arrays import as_array, finite_number, whole_number
+from gateclock.models.support.errors import InputError
 
 Category = Literal[
     "invalid",

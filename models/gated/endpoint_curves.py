@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gateclock.models.arrays import Array
 from gateclock.models.gated.endpoint_tally import (
     MEMORY,
     Levels,
@@ -20,6 +19,7 @@ from gateclock.models.gated.endpoint_tally import (
     observe_each,
     progress,
 )
+from gateclock.models.support.arrays import Array
 
 Rows = NDArray[np.intp]
 _MOST_INTERPRETED = 20_000  # pieces; only a long and noisy log has more, and is worth numba's start-up

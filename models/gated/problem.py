@@ -5,9 +5,16 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from gateclock.models import limits
-from gateclock.models.arrays import Array, as_array, as_scalar, finite_array, finite_number, whole_number
-from gateclock.models.errors import InputError, unknown
+from gateclock.models.support import limits
+from gateclock.models.support.arrays import (
+    Array,
+    as_array,
+    as_scalar,
+    finite_array,
+    finite_number,
+    whole_number,
+)
+from gateclock.models.support.errors import InputError, unknown
 
 Gate = Literal["learned", "decay-only", "frozen"]
 GATES: tuple[Gate, ...] = get_args(Gate)
@@ -15,7 +22,11 @@ GATES: tuple[Gate, ...] = get_args(Gate)
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class State:
-    """Rule coefficients `q` (K,), one memory coordinate an example `m` (n,), and the gate logit `z`."""
+    """All that a run needs to go on.
+
+    Args:
+        q, m, z: The rule coefficients (K,), a memory coordinate for each example (n,), and the gate's logit.
+    """
 
     q: Array
     m: Array
@@ -24,7 +35,12 @@ class State:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Trace:
-    """Both mean squared errors after 0..steps updates, and the last state."""
+    """What an engine returns.
+
+    Args:
+        train_risk, heldout_risk: The mean squared errors. Entry t of each is after t updates.
+        final: The state after the last update.
+    """
 
     train_risk: Array
     heldout_risk: Array

@@ -10,7 +10,17 @@ from gateclock.models.gated.tasks import Task
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """The keys of a run file. The defaults are profile p1; `n`, `k` and `task_seed` shape dense and sign."""
+    """The keys of a run file. The defaults are profile p1.
+
+    Args:
+        task: "scalar", "dense", "sign", a family, or the path of an .npz.
+        p, beta, mu, eta, lambda_q, lambda_m, lambda_z: As for `Problem`.
+        q0, z0: The start of every rule coefficient, and of the gate's logit. The memory starts at 0.
+        target_scale: Multiplies the target.
+        steps: How many updates to make.
+        gate: As for `Problem`.
+        n, k, task_seed: The rows, rules and seed of the tasks "dense" and "sign".
+    """
 
     task: str = "scalar"
     p: int = 1

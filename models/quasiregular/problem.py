@@ -7,9 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gateclock.models import limits
-from gateclock.models.arrays import Array, as_array, as_scalar, finite_array, finite_number, whole_number
-from gateclock.models.errors import InputError
+from gateclock.models.support import limits
+from gateclock.models.support.arrays import (
+    Array,
+    as_array,
+    as_scalar,
+    finite_array,
+    finite_number,
+    whole_number,
+)
+from gateclock.models.support.errors import InputError
 
 Mask = NDArray[np.bool_]
 CURVES = ("train_risk", "regular_risk", "exceptional_risk", "offset")

@@ -10,7 +10,7 @@ import numpy as np
 from gateclock.engines.gated.reduced import reduced
 from gateclock.models.gated.problem import Problem, State, Trace
 from gateclock.properties.anatomy import Anatomy, Bounds
-from gateclock.properties.gated.bounds import MAX_LOGIT, Allowance, allowance
+from gateclock.properties.gated.bounds import MAX_LOGIT, DerivedAllowance, allowance
 from gateclock.properties.gated.cases import LONGEST_RUN, with_arrays
 from gateclock.properties.trial import Trial, infinite_if_nan, norm
 
@@ -22,7 +22,7 @@ _LATER_STEPS = 4
 _remembered = lru_cache(maxsize=4)(allowance)
 
 
-def bounds_of(allowed: Allowance) -> Bounds:
+def bounds_of(allowed: DerivedAllowance) -> Bounds:
     """The gaps in `allowed`, by the path of each part of a trace. A curve's end where they give out."""
     bounds = {f"final.{name}": getattr(allowed, name) for name in "qmz"}
     bounds |= {name: getattr(allowed, name)[: allowed.decided_steps] for name in RISKS}
@@ -55,14 +55,19 @@ ANATOMY = Anatomy(
 
 
 def compare_traces(
-    trial: Trial, got: Trace, expected: Trace, allowed: Allowance, but: Sequence[str] = (), note: str = ""
+    trial: Trial,
+    got: Trace,
+    expected: Trace,
+    allowed: DerivedAllowance,
+    but: Sequence[str] = (),
+    note: str = "",
 ) -> None:
     """Compare `got` with `expected` under `allowed`, leaving out the paths in `but`."""
     bounds = {path: bound for path, bound in bounds_of(allowed).items() if path not in but}
     ANATOMY.compare(trial, got, expected, bounds, len(allowed.train_risk) - 1, note)
 
 
-def reference_run(trial: Trial, problem: Problem, steps: int) -> tuple[Trace, Allowance]:
+def reference_run(trial: Trial, problem: Problem, steps: int) -> tuple[Trace, DerivedAllowance]:
     """The reference's run of `steps` updates of `problem`, and its allowance at the precision of `trial`."""
     allowed = (_remembered if steps > LONGEST_RUN[1] else allowance)(problem, steps, trial.rounding)
     # The allowance has made the reduced engine's run already.
@@ -72,7 +77,7 @@ def reference_run(trial: Trial, problem: Problem, steps: int) -> tuple[Trace, Al
 
 def against_reference(
     trial: Trial, problem: Problem, steps: int, got: Trace | None = None, note: str = ""
-) -> tuple[Trace, Trace, Allowance]:
+) -> tuple[Trace, Trace, DerivedAllowance]:
     """Compare the engine's run, or `got`, with the reference's. Returns both, and the allowance."""
     got = got or trial.run(problem, steps)
     expected, allowed = reference_run(trial, problem, steps)
@@ -80,7 +85,7 @@ def against_reference(
     return got, expected, allowed
 
 
-def whole_run(trial: Trial, problem: Problem, steps: int) -> tuple[Trace, Trace, Allowance]:
+def whole_run(trial: Trial, problem: Problem, steps: int) -> tuple[Trace, Trace, DerivedAllowance]:
     """The same, going on by single steps from later states where the dynamics amplify rounding."""
     got, expected, allowed = against_reference(trial, problem, steps)
     count, path = allowed.decided_steps, allowed.path

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gateclock.engines.gated.reduced import Path, path
-from gateclock.models.arrays import Array
+from gateclock.engines.gated.reduced import ReducedPath, path
 from gateclock.models.gated.problem import Problem
+from gateclock.models.support.arrays import Array
 from gateclock.properties.gated.geometry import Geometry
 from gateclock.properties.trial import Rounding, norm
 
@@ -24,10 +24,10 @@ _RUNS = 2
 
 
 @dataclass(frozen=True)
-class Allowance:
+class DerivedAllowance:
     """Gaps allowed. Those that the bound cannot decide are infinite."""
 
-    path: Path
+    path: ReducedPath
     train_risk: Array
     heldout_risk: Array
     q: float
@@ -51,7 +51,7 @@ class _Slips(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def allowance(problem: Problem, steps: int, rounding: Rounding, *, resumed_at: int = 0) -> Allowance:
+def allowance(problem: Problem, steps: int, rounding: Rounding, *, resumed_at: int = 0) -> DerivedAllowance:
     """The gaps allowed on this run. `resumed_at` is a step at which the state is handed out and back in."""
     run = path(problem, steps)
     shape = Geometry(problem, run)
@@ -96,10 +96,10 @@ def allowance(problem: Problem, steps: int, rounding: Rounding, *, resumed_at: i
     state_decided = sound[:-1].all() and representable[-1]
     last = _RUNS * (np.array([q[-1], m[-1], z[-1]]) + converted[:, -1]) if state_decided else [math.inf] * 3
     train_risk, heldout_risk = (np.where(sound, _RUNS * risk, np.inf) for risk in (train_risk, heldout_risk))
-    return Allowance(run, train_risk, heldout_risk, *last)
+    return DerivedAllowance(run, train_risk, heldout_risk, *last)
 
 
-def _slips(problem: Problem, run: Path, shape: Geometry, rounding: Rounding) -> _Slips:
+def _slips(problem: Problem, run: ReducedPath, shape: Geometry, rounding: Rounding) -> _Slips:
     u, eta, root_mu, g = rounding.unit, problem.eta, math.sqrt(problem.mu), shape.g
     # A gradient is a sum over n of sums over K, and a change of basis adds another K.
     summing = rounding.of_sum(problem.n + 2 * problem.k)

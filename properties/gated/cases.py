@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gateclock.models.arrays import Array
 from gateclock.models.gated.problem import Problem, State
+from gateclock.models.support.arrays import Array
 from gateclock.properties.choices import Choices
 from gateclock.properties.model import Case
 

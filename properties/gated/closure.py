@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gateclock.engines.adapter import Unsupported
 from gateclock.models.gated.problem import Gate, Problem, State
-from gateclock.models.trees import first_difference
+from gateclock.models.support.trees import first_difference
 from gateclock.properties.gated import cases, corners, named_runs, terms
 from gateclock.properties.gated.agreement import (
     ANATOMY,

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from gateclock.models.arrays import Array
 from gateclock.models.gated.problem import Problem, State
+from gateclock.models.support.arrays import Array
 from gateclock.properties.gated import cases
 from gateclock.properties.model import Case
 

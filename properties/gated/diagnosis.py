@@ -9,11 +9,11 @@ import numpy as np
 
 from gateclock.engines.adapter import Unsupported
 from gateclock.models.gated.problem import Problem, Trace
-from gateclock.models.trees import first_difference
+from gateclock.models.support.trees import first_difference
 from gateclock.properties.findings import Cause, CauseKind
 from gateclock.properties.gated import cases
 from gateclock.properties.gated.agreement import RISKS
-from gateclock.properties.gated.bounds import Allowance, allowance
+from gateclock.properties.gated.bounds import DerivedAllowance, allowance
 from gateclock.properties.gated.guesses import Probe, fitting_guess
 from gateclock.properties.gated.terms import scaled_gaps
 from gateclock.properties.model import Case
@@ -160,7 +160,7 @@ def _shifted(trial: Trial, case: Case) -> Cause | None:
     return None
 
 
-def _state_agrees(got: Trace, allowed: Allowance) -> bool:
+def _state_agrees(got: Trace, allowed: DerivedAllowance) -> bool:
     true = allowed.path.trace.final
     return all(
         norm(getattr(got.final, name) - getattr(true, name)) <= getattr(allowed, name) < math.inf

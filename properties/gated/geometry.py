@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gateclock.engines.gated.reduced import Path
-from gateclock.models.arrays import Array
+from gateclock.engines.gated.reduced import ReducedPath
 from gateclock.models.gated.problem import Problem
+from gateclock.models.support.arrays import Array
 from gateclock.properties.trial import norm
 
 # Growth below this, per step, is charged in full rather than resolved.
@@ -22,7 +22,7 @@ _LEAST_GROWTH = 1e-7
 
 
 @dataclass(frozen=True)
-class Hessian:
+class HessianAlongRun:
     """The Hessian's entries at each step (rows) and mode (columns)."""
 
     qq: Array
@@ -66,7 +66,7 @@ class Hessian:
 class Geometry:
     """Arrays have one entry a step. A "size" adds its terms' magnitudes, so nothing in it cancels."""
 
-    def __init__(self, problem: Problem, path: Path) -> None:
+    def __init__(self, problem: Problem, path: ReducedPath) -> None:
         k, p, beta, root_mu = problem.k, problem.p, problem.beta, math.sqrt(problem.mu)
         left, sigma, right = np.linalg.svd(problem.phi_train / math.sqrt(problem.n), full_matrices=False)
         self.top_sigma, self.feature_size = float(sigma[0]), norm(sigma)
@@ -100,7 +100,7 @@ class Geometry:
         memory = root_mu * path.a @ coordinates[:, :-1].T
         residual, by_gate = (1 - g) * memory + g * rule - coordinates[:, -1], rule - memory
         self.residual, self.by_gate = norm(residual, 1), norm(by_gate, 1)
-        self.hessian = Hessian(
+        self.hessian = HessianAlongRun(
             qq=(g * sigma) ** 2 + problem.lambda_q,
             qm=g * (1 - g) * root_mu * sigma,
             mm=problem.mu * (1 - g) ** 2 + problem.lambda_m,

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from gateclock.models.errors import InputError
 from gateclock.models.gated.problem import Problem, Trace
+from gateclock.models.support.errors import InputError
 from gateclock.properties.findings import Cause, CauseKind
-from gateclock.properties.gated.bounds import Allowance
+from gateclock.properties.gated.bounds import DerivedAllowance
 from gateclock.properties.gated.terms import GROUPS, TERMS, one_step, scaled_gaps, slope
 from gateclock.properties.trial import norm
 
@@ -41,7 +41,7 @@ class Probe:
 
     problem: Problem
     got: Trace
-    allowed: Allowance
+    allowed: DerivedAllowance
 
     def misfit(self, guess: Trace) -> float:
         gaps = scaled_gaps(self.got, guess, self.allowed)

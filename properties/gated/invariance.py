@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gateclock.models.gated.problem import Problem, State, Trace
-from gateclock.models.trees import first_difference
+from gateclock.models.support.trees import first_difference
 from gateclock.properties.common import common_property
 from gateclock.properties.gated import cases
 from gateclock.properties.gated.agreement import ANATOMY, compare_traces

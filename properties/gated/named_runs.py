@@ -3,12 +3,12 @@
 from dataclasses import replace
 from functools import cache
 
-from gateclock.certificates.gated.gate import certify_problem
-from gateclock.certificates.gated.records import GateCertificate, Identity
+from gateclock.certificates.gated.records import Identity, StepSizeCertificate
+from gateclock.certificates.gated.step_size import certify_problem
 from gateclock.models.gated import tasks
 from gateclock.models.gated.problem import Problem
 from gateclock.models.gated.runs import NAMED, PROFILES, Run
-from gateclock.properties.gating import Gate
+from gateclock.properties.pre_run_proofs import PreRunProofs
 
 PROFILE_RUNS = {
     f"{name} on {task}": replace(run, task=task)
@@ -33,7 +33,7 @@ def problem_of(label: str) -> Problem:
 
 
 @cache
-def certificate_of(label: str, prove: bool) -> GateCertificate:
+def certificate_of(label: str, prove: bool) -> StepSizeCertificate:
     """Only the refused run is worth the search for a step that passes."""
     steps = RUNS[label].steps
     certificate = certify_problem(
@@ -60,7 +60,7 @@ def _derivation() -> str:
     return hessian_mathml()
 
 
-PROOFS = Gate(
+PROOFS = PreRunProofs(
     identities=_identities,
     derivation=_derivation,
     expected={label: "refused" if label == REFUSED else "certified" for label in RUNS},

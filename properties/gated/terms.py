@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gateclock.models.arrays import Array
 from gateclock.models.gated.problem import Problem, State, Trace
-from gateclock.properties.gated.bounds import Allowance
+from gateclock.models.support.arrays import Array
+from gateclock.properties.gated.bounds import DerivedAllowance
 from gateclock.properties.trial import norm
 
 TERMS = (
@@ -84,7 +84,7 @@ def one_step(
 
 
 @np.errstate(all="ignore")
-def scaled_gaps(one: Trace, other: Trace, allowed: Allowance) -> list[Array]:
+def scaled_gaps(one: Trace, other: Trace, allowed: DerivedAllowance) -> list[Array]:
     """The signed gap of each quantity that is compared, in units of what is allowed; zero if undecided."""
     pairs = [(getattr(one.final, name), getattr(other.final, name), getattr(allowed, name)) for name in "qmz"]
     for name in ("train_risk", "heldout_risk"):
@@ -92,13 +92,13 @@ def scaled_gaps(one: Trace, other: Trace, allowed: Allowance) -> list[Array]:
     return [np.atleast_1d((a - b) / bound if bound < math.inf else np.zeros_like(a)) for a, b, bound in pairs]
 
 
-def slope(problem: Problem, term: str, factor: float, base: Trace, allowed: Allowance) -> list[Array]:
+def slope(problem: Problem, term: str, factor: float, base: Trace, allowed: DerivedAllowance) -> list[Array]:
     """How the scaled gaps move as the term's dial turns from `factor`, where the step gives `base`."""
     nudge = _NUDGE * max(abs(factor), 1.0)
     return [gap / nudge for gap in scaled_gaps(one_step(problem, {term: factor + nudge}), base, allowed)]
 
 
-def sensitivity(problem: Problem, got: Trace, expected: Trace, allowed: Allowance) -> dict[str, float]:
+def sensitivity(problem: Problem, got: Trace, expected: Trace, allowed: DerivedAllowance) -> dict[str, float]:
     """For each term, the least relative error that would have put some quantity out of bounds.
 
     The error must cross the whole allowance, and the engine's present gap too, which might oppose it.

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gateclock.models.arrays import Array
+from gateclock.models.support.arrays import Array
 from gateclock.properties.model import Case
-from gateclock.properties.optimizer.court import Court
-from gateclock.properties.optimizer.driving import Run, Weight
+from gateclock.properties.optimizer.comparer import RunComparer
+from gateclock.properties.optimizer.run_driver import OptimizerRun, Weight
 from gateclock.properties.optimizer.settings import is_varied, spellings
+from gateclock.properties.pair.baseline import Rejected
 from gateclock.properties.pair.layouts import relaid
-from gateclock.properties.pair.yardstick import Rejected
 
 Random = np.random.Generator
 Shape = tuple[int, ...]
@@ -52,13 +52,13 @@ _FLOAT16_POWER = 0.125
 
 
 class Cases:
-    """For the reference of `court`. Each public method yields one property's cases from a generator."""
+    """For the reference of `comparer`. Each public method yields one property's cases from a generator."""
 
-    def __init__(self, court: Court) -> None:
-        self._court, self._dtype = court, court.dtype
+    def __init__(self, comparer: RunComparer) -> None:
+        self._comparer, self._dtype = comparer, comparer.dtype
         self._choices = {
             part: choices
-            for part, value in court.own_terms.shared.items()
+            for part, value in comparer.own_terms.shared.items()
             if (choices := _others(part, value))
         }
 
@@ -206,7 +206,7 @@ class Cases:
             start = random.standard_normal(shape) * np.array(starts)[rows % len(starts)] + 0.0
             gradients = random.standard_normal((steps, *shape))
             weights.append(Weight(_tensor(start, self._dtype), _tensor(gradients, self._dtype)))
-        return Case(Run(tuple(weights), settings, watched=tuple(range(1, steps + 1))), steps)
+        return Case(OptimizerRun(tuple(weights), settings, watched=tuple(range(1, steps + 1))), steps)
 
     def _lively(self) -> dict[str, Any]:
         """Settings under which a few steps, their decay and their momentum show, even in half precision."""
@@ -226,7 +226,7 @@ class Cases:
     @cached_property
     def _takes_only_matrices(self) -> bool:
         try:
-            self._court.probe(VECTOR)
+            self._comparer.probe(VECTOR)
         except Rejected:
             return True
         return False

@@ -10,12 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gateclock.properties.familiar import Mistake, held_at, miswired
 from gateclock.properties.findings import Cause, CauseKind
 from gateclock.properties.model import Inquiry
-from gateclock.properties.optimizer.court import SHORT, Disagreement, Hearing
-from gateclock.properties.optimizer.driving import Maker, Run
-from gateclock.properties.optimizer.mistaken import (
+from gateclock.properties.optimizer.comparer import SHORT, BothRuns, RunDisagreement
+from gateclock.properties.optimizer.mistaken_adam import (
     ADAM_MISTAKES,
     DECAYS,
     MistakenAdam,
@@ -24,11 +22,13 @@ from gateclock.properties.optimizer.mistaken import (
     forgetful,
     rooted,
 )
+from gateclock.properties.optimizer.run_driver import Maker, OptimizerRun
 from gateclock.properties.optimizer.settings import parts_of
-from gateclock.properties.optimizer.sides import answer
+from gateclock.properties.optimizer.side_runs import answer
 from gateclock.properties.optimizer.triggers import with_small_gradients
+from gateclock.properties.optimizer_mistakes import Mistake, held_at, miswired
 from gateclock.properties.pair.allowances import gaps
-from gateclock.properties.pair.formats import name_of_unit
+from gateclock.properties.pair.float_formats import name_of_unit
 
 # A mistake fits if it accounts for all but this share of the gap, beyond the allowance.
 _UNEXPLAINED = 1e-3
@@ -36,58 +36,58 @@ _MOST_NAMED, _ROUNDINGS = 2, 2
 
 
 @np.errstate(all="ignore")
-def cause_of(fault: Disagreement, inquiry: Inquiry) -> Cause | None:
+def cause_of(fault: RunDisagreement, inquiry: Inquiry) -> Cause | None:
     """Mistakes that are alike at the first failing step part later, so they are held to the whole run."""
-    run = fault.hearing.run
+    run = fault.both.run
     case = replace(inquiry.case, steps=max(inquiry.case.steps, min(run.watched[-1], SHORT)))
-    hearing = _failing(inquiry.retry(case))
-    if not hearing:
+    both = _failing(inquiry.retry(case))
+    if not both:
         return None
-    if cause := _unmoved(hearing):
+    if cause := _unmoved(both):
         return cause
-    fitting = _fitting(hearing)
+    fitting = _fitting(both)
     # A gap in a few entries can fit by chance. Small gradients tell the mistakes about epsilon apart.
     if fitting and case.steps <= SHORT:
         other = _failing(inquiry.retry(replace(case, problem=with_small_gradients(run))))
         fitting = [cause for cause in _fitting(other) if cause in fitting] if other else fitting
     if 0 < len(fitting) <= _MOST_NAMED:
         return miswired("; or ".join(cause.text for cause in fitting))
-    return None if fitting else _scaled(hearing) or _coarse(hearing)
+    return None if fitting else _scaled(both) or _coarse(both)
 
 
-def _failing(fault: object) -> Hearing | None:
-    """Its hearing, unless the gap is below the weights' own rounding, where every mistake would fit."""
-    is_plain = isinstance(fault, Disagreement) and fault.judgement and not fault.judgement.is_wide
-    return fault.hearing if isinstance(fault, Disagreement) and is_plain else None
+def _failing(fault: object) -> BothRuns | None:
+    """Its both, unless the gap is below the weights' own rounding, where every mistake would fit."""
+    is_plain = isinstance(fault, RunDisagreement) and fault.judgement and not fault.judgement.is_wide
+    return fault.both if isinstance(fault, RunDisagreement) and is_plain else None
 
 
-def _fitting(hearing: Hearing) -> list[Cause]:
+def _fitting(both: BothRuns) -> list[Cause]:
     found = {}
-    for cause, maker, run in _guesses(hearing):
+    for cause, maker, run in _guesses(both):
         with suppress(Exception):  # the reference does not take this guess
-            if _explains(hearing, answer(maker, run, hearing.yardstick.steps).values):
+            if _explains(both, answer(maker, run, both.baseline.steps).values):
                 found[cause] = True
     return list(found)
 
 
-def _explains(hearing: Hearing, guess: Mapping[str, Tensor]) -> bool:
-    allowance, is_apart = hearing.yardstick.digits, False
-    for name, got in hearing.got.values.items():
+def _explains(both: BothRuns, guess: Mapping[str, Tensor]) -> bool:
+    allowance, is_apart = both.baseline.digits, False
+    for name, got in both.got.values.items():
         allowed, change = allowance.allowed(name), gaps(guess[name], allowance.centre[name])
         is_apart |= bool((change > allowed).any())
         # The allowance was sized for the true step; a far larger step rounds more, in proportion.
-        share = max(_UNEXPLAINED, 8 * hearing.yardstick.units[name])
+        share = max(_UNEXPLAINED, 8 * both.baseline.units[name])
         if not guess[name].isfinite().all() or (gaps(got, guess[name]) > allowed + share * change).any():
             return False
     return is_apart
 
 
-def _guesses(hearing: Hearing) -> Iterator[tuple[Cause, Maker, Run]]:
+def _guesses(both: BothRuns) -> Iterator[tuple[Cause, Maker, OptimizerRun]]:
     """Each cause, with an optimizer and a run that stand for a candidate that has it."""
-    terms, run, reference = hearing.terms, hearing.run, hearing.yardstick.reference
-    given, values = hearing.yardstick.run, terms.shared | run.settings
+    terms, run, reference = both.terms, both.run, both.baseline.reference
+    given, values = both.baseline.run, terms.shared | run.settings
 
-    def instead(cause: Cause, **changes: Any) -> tuple[Cause, Maker, Run]:
+    def instead(cause: Cause, **changes: Any) -> tuple[Cause, Maker, OptimizerRun]:
         return cause, reference, terms.for_reference(replace(run, **changes))
 
     for name, value in values.items():
@@ -124,21 +124,21 @@ def _guesses(hearing: Hearing) -> Iterator[tuple[Cause, Maker, Run]]:
         yield Mistake.EPSILON_INSIDE.cause, partial(rooted, reference), given
     if given.settings.get("weight_decay"):
         yield from ((mistake.cause, partial(decaying, reference, mistake), given) for mistake in DECAYS)
-    if adam := _as_adam(hearing):
+    if adam := _as_adam(both):
         yield from ((mistake.cause, partial(adam, mistake=mistake), given) for mistake in ADAM_MISTAKES)
 
 
-def _as_adam(hearing: Hearing) -> Callable[..., Any] | None:
+def _as_adam(both: BothRuns) -> Callable[..., Any] | None:
     """Adam in the form that gives the reference's weights, if one does."""
-    yardstick = hearing.yardstick
-    defaults = hearing.terms.reference.defaults
+    baseline = both.baseline
+    defaults = both.terms.reference.defaults
     if not {"lr", "betas[0]", "betas[1]", "eps"} <= set(parts_of(defaults)):
         return None
     for is_decoupled in (True, False):
         adam = partial(MistakenAdam, is_decoupled=is_decoupled, **defaults)
         with suppress(Exception):
-            values = answer(adam, yardstick.run, yardstick.steps).values
-            if not any(yardstick.digits.exceeded(name, value).any() for name, value in values.items()):
+            values = answer(adam, baseline.run, baseline.steps).values
+            if not any(baseline.digits.exceeded(name, value).any() for name, value in values.items()):
                 return adam
     return None
 
@@ -148,39 +148,39 @@ def _zero_filled(weight: Any) -> Any:
     return replace(weight, missing=(), gradients=weight.gradients.index_fill(0, steps, 0))
 
 
-def _unmoved(hearing: Hearing) -> Cause | None:
-    allowance = hearing.yardstick.digits
-    for name, got in hearing.got.values.items():
+def _unmoved(both: BothRuns) -> Cause | None:
+    allowance = both.baseline.digits
+    for name, got in both.got.values.items():
         wrong = allowance.exceeded(name, got).any(0)
-        still = (got == hearing.yardstick.starts[name]).all(0)
+        still = (got == both.baseline.starts[name]).all(0)
         if wrong.any() and still[wrong].all():
-            moving = (allowance.centre[name] != hearing.yardstick.starts[name]).any(0)
+            moving = (allowance.centre[name] != both.baseline.starts[name]).any(0)
             count = int((still & moving).sum())
             text = f"{count:,} of the {still.numel():,} entries of {name} are never updated"
             return Cause(CauseKind.NO_UPDATE, text)
     return None
 
 
-def _coarse(hearing: Hearing) -> Cause | None:
+def _coarse(both: BothRuns) -> Cause | None:
     """The candidate was seen to round more coarsely than the weights, and the gap is of that size."""
-    yardstick, unit = hearing.yardstick, hearing.coarsest
-    for name, expected in yardstick.expected.values.items():
-        rounding = unit * yardstick.steps * _ROUNDINGS * expected.abs().max()
-        if unit <= yardstick.precision or gaps(hearing.got.values[name], expected).max() > rounding:
+    baseline, unit = both.baseline, both.coarsest
+    for name, expected in baseline.expected.values.items():
+        rounding = unit * baseline.steps * _ROUNDINGS * expected.abs().max()
+        if unit <= baseline.precision or gaps(both.got.values[name], expected).max() > rounding:
             return None
     text = f"some values pass through {name_of_unit(unit)}, and the gap is of the size of its rounding"
     return Cause(CauseKind.LOWER_PRECISION, text)
 
 
-def _scaled(hearing: Hearing) -> Cause | None:
-    starts, expected = hearing.yardstick.starts, hearing.yardstick.expected.values
+def _scaled(both: BothRuns) -> Cause | None:
+    starts, expected = both.baseline.starts, both.baseline.expected.values
     ways = [
         {name: side[name].double() - start for name, start in starts.items()}
-        for side in (hearing.got.values, expected)
+        for side in (both.got.values, expected)
     ]
     factor = float(torch.cat([(ways[0][name] / ways[1][name]).flatten() for name in starts]).nanmedian())
     if not factor or not _explains(
-        hearing, {name: start + factor * ways[1][name] for name, start in starts.items()}
+        both, {name: start + factor * ways[1][name] for name, start in starts.items()}
     ):
         return None
     return Cause(CauseKind.TERM_SCALED, f"every update is {factor:.5g} times the reference's", "the update")

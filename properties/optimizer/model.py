@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from hypothesis import strategies as st
 
-from gateclock.models.errors import InputError
+from gateclock.models.support.errors import InputError
 from gateclock.properties.model import Case, Model, Property
-from gateclock.properties.optimizer.accounts import account_of
 from gateclock.properties.optimizer.cases import Cases
-from gateclock.properties.optimizer.court import Court
-from gateclock.properties.optimizer.driving import Maker, Run
+from gateclock.properties.optimizer.comparer import RunComparer
+from gateclock.properties.optimizer.failure_details import account_of
+from gateclock.properties.optimizer.run_driver import Maker, OptimizerRun
 from gateclock.properties.optimizer.settings import is_for_both, parts_of
-from gateclock.properties.optimizer.sides import AsEngine
+from gateclock.properties.optimizer.side_runs import OptimizerAsEngine
 from gateclock.properties.optimizer.triggers import narrowed
 from gateclock.properties.trial import Trial
 
@@ -38,15 +38,15 @@ def optimizer_model(reference: Maker, fixed: Mapping[str, Any], precision: str) 
     """
     if precision not in _DTYPES:
         raise InputError(f"an optimizer's weights are {', '.join(_DTYPES)}; not {precision}")
-    court = Court(reference, fixed, getattr(torch, precision))
-    court.require_optimizer()
-    cases = Cases(court)
+    comparer = RunComparer(reference, fixed, getattr(torch, precision))
+    comparer.require_optimizer()
+    cases = Cases(comparer)
 
     def prop(
         name: str,
         claim: str,
         planned: Planned,
-        test: Callable[[Trial, Case], None] = court.agrees,
+        test: Callable[[Trial, Case], None] = comparer.agrees,
         unless: str = _BEYOND,
         fuzz_weight: float = 1.0,
     ) -> Property:
@@ -66,7 +66,7 @@ def optimizer_model(reference: Maker, fixed: Mapping[str, Any], precision: str) 
             "steps",
             "The first steps agree, at the defaults and with each shared setting varied.",
             cases.steps,
-            court.agrees_and_measures,
+            comparer.agrees_and_measures,
             unless="",
             fuzz_weight=3.0,
         ),
@@ -92,7 +92,7 @@ def optimizer_model(reference: Maker, fixed: Mapping[str, Any], precision: str) 
             "independence",
             "One weight's gradient does not move another weight, unless it does in the reference.",
             cases.independence,
-            court.is_independent,
+            comparer.is_independent,
             "in the reference, each weight depends on the others' gradients",
             0.3,
         ),
@@ -102,17 +102,17 @@ def optimizer_model(reference: Maker, fixed: Mapping[str, Any], precision: str) 
     differs = not all(is_for_both(name, value) for name, value in parts_of(fixed).items())
     return Model(
         name="optimizer",
-        problem_type=Run,
+        problem_type=OptimizerRun,
         properties=properties,
         references=[
             update_wrapper(partial(_made_by, reference), reference, updated=()) if differs else reference
         ],
-        adapt=partial(AsEngine, fixed=list(fixed), reference=court.signature),
+        adapt=partial(OptimizerAsEngine, fixed=list(fixed), reference=comparer.signature),
         read_result=lambda result, *_: result,
         precision=lambda: precision,
         scope=partial(_scope, reference, precision),
         narrow=narrowed,
-        account=partial(account_of, court),
+        account=partial(account_of, comparer),
         estimated=True,
         not_checked=["state that never reaches the weights; closures; sparse and complex gradients"],
     )

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from gateclock.properties.optimizer.driving import Run
-from gateclock.properties.pair.formats import FLOAT32, FLOAT64, rounded
+from gateclock.properties.optimizer.run_driver import OptimizerRun
+from gateclock.properties.pair.float_formats import FLOAT32, FLOAT64, rounded
 
 _OPERATIONS = ("add", "sub", "mul", "truediv", "pow")
 _SHARES = (-1.0, -0.6, 0.6, 1.0)
 
 
-def roughened(run: Run, number: int, unit: float) -> Run:
+def roughened(run: OptimizerRun, number: int, unit: float) -> OptimizerRun:
     """`run` with settings that err by `unit`. Runs `number` 2k and 2k + 1 err in opposite directions."""
     size = max(min(unit, FLOAT32), 2 * FLOAT64) * (-1) ** number
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from gateclock.properties.optimizer.driving import Run
+from gateclock.properties.optimizer.run_driver import OptimizerRun
 from gateclock.properties.optimizer.signatures import Signature
 
 # These choose how a step is computed, and not what it is. They are never varied.
@@ -68,7 +68,7 @@ def is_for_both(name: str, value: Any) -> bool:
     return name in _ALGORITHM_FLAGS or (name not in SWITCHES and type(value) in (int, float))
 
 
-class Terms:
+class SharedSettings:
     """How a `candidate` and a `reference` are given the same settings. `fixed` are the user's."""
 
     def __init__(self, candidate: Signature, reference: Signature, fixed: Mapping[str, Any]) -> None:
@@ -103,17 +103,17 @@ class Terms:
             if part not in self._pinned
         }
 
-    def restricted(self, run: Run) -> Run:
+    def restricted(self, run: OptimizerRun) -> OptimizerRun:
         """`run` with only the settings that both sides can be given, and that are not at their defaults."""
         settings = {k: v for k, v in run.settings.items() if k in self.shared and v != self.shared[k]}
         groups = tuple({k: v for k, v in group.items() if self._is_grouped(k)} for group in run.groups)
         return replace(run, settings=settings, groups=groups)
 
-    def for_reference(self, run: Run) -> Run:
+    def for_reference(self, run: OptimizerRun) -> OptimizerRun:
         """The restricted `run`, with the keywords that the reference takes."""
         return self._spelt(run, self.reference, {part: part for part in self.shared}, self._fixed_theirs)
 
-    def for_candidate(self, run: Run) -> Run:
+    def for_candidate(self, run: OptimizerRun) -> OptimizerRun:
         """The restricted `run`, with the keywords that the candidate takes."""
         return self._spelt(run, self.candidate, self._links, self._fixed_ours)
 
@@ -139,7 +139,7 @@ class Terms:
         if own := sorted(self._pinned - set(self._fixed_theirs)):
             yield f"the reference with {', '.join(own)} set as the candidate's is; it kept its default"
 
-    def ungrouped(self, run: Run) -> list[str]:
+    def ungrouped(self, run: OptimizerRun) -> list[str]:
         """The shared settings that a group of `run` has, and that a side does not keep in its groups."""
         named = {part for group in run.groups for part in group}
         return sorted(part for part in named if part in self.shared and not self._is_grouped(part))
@@ -155,7 +155,9 @@ class Terms:
         sides = ((part, self.reference), (self._links.get(part, ""), self.candidate))
         return part in self.shared and all(name.partition("[")[0] in side.grouped for name, side in sides)
 
-    def _spelt(self, run: Run, side: Signature, names: Mapping[str, str], fixed: Mapping[str, Any]) -> Run:
+    def _spelt(
+        self, run: OptimizerRun, side: Signature, names: Mapping[str, str], fixed: Mapping[str, Any]
+    ) -> OptimizerRun:
         parts = {names[part]: value for part, value in (self.shared | run.settings).items()}
         needed = {name: side.defaults[name] for name in side.required if name in ("lr", "learning_rate")}
         keywords = needed | keywords_of(parts | dict(fixed), side.defaults)

@@ -6,18 +6,18 @@ from typing import Any
 
 from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.model import Case, Retry
-from gateclock.properties.optimizer.court import SHORT, Disagreement
-from gateclock.properties.optimizer.driving import Run
+from gateclock.properties.optimizer.comparer import SHORT, RunDisagreement
+from gateclock.properties.optimizer.run_driver import OptimizerRun
 
-Change = Callable[[Run], Run]
+Change = Callable[[OptimizerRun], OptimizerRun]
 _CLEAR = 5.0
 _SMALL = 2.0**-13
 
 
 def narrowed(retry: Retry, case: Case, fault: Fault) -> tuple[Case, str]:
     """The plainest run found that still fails, and a phrase that says what is left of the first."""
-    if isinstance(fault, Disagreement):
-        case = replace(case, problem=fault.hearing.run)
+    if isinstance(fault, RunDisagreement):
+        case = replace(case, problem=fault.both.run)
     # Each try of a long run would take seconds.
     if (fault.step or case.steps) <= SHORT:
         case = replace(case, steps=min(case.steps, SHORT))
@@ -34,7 +34,7 @@ def narrowed(retry: Retry, case: Case, fault: Fault) -> tuple[Case, str]:
     return case, _phrase(case.problem, case.steps)
 
 
-def with_small_gradients(run: Run) -> Run:
+def with_small_gradients(run: OptimizerRun) -> OptimizerRun:
     """`run` with gradients nearer to epsilon, where a mistake about it is plain."""
     weights = tuple(replace(weight, gradients=weight.gradients * _SMALL) for weight in run.weights)
     return replace(run, weights=weights, remark=f"{run.remark} scaled by {_SMALL:.0e}".strip())
@@ -42,11 +42,11 @@ def with_small_gradients(run: Run) -> Run:
 
 def _clearness(fault: Fault) -> float:
     """A case that only just fails convinces nobody, so narrowing keeps some of the gap in hand."""
-    entry = fault.entry if isinstance(fault, Disagreement) else None
+    entry = fault.entry if isinstance(fault, RunDisagreement) else None
     return min(entry.ratio, _CLEAR) if entry else _CLEAR
 
 
-def _changes(run: Run, fault: Fault) -> Iterator[Change]:
+def _changes(run: OptimizerRun, fault: Fault) -> Iterator[Change]:
     def each(**fields: Any) -> Change:
         return lambda run: replace(run, weights=tuple(replace(weight, **fields) for weight in run.weights))
 
@@ -54,7 +54,7 @@ def _changes(run: Run, fault: Fault) -> Iterator[Change]:
         return lambda run: replace(run, settings={k: v for k, v in run.settings.items() if k not in names})
 
     yield lambda run: replace(each(group=0)(run), groups=())
-    if isinstance(fault, Disagreement) and fault.entry and fault.kind is not FailureKind.LEAK:
+    if isinstance(fault, RunDisagreement) and fault.entry and fault.kind is not FailureKind.LEAK:
         alone = int(fault.entry.name.split()[-1])
         yield lambda run: run if run.groups else replace(run, weights=(run.weights[alone],))
     yield lambda run: replace(run, rates=())
@@ -66,11 +66,11 @@ def _changes(run: Run, fault: Fault) -> Iterator[Change]:
     yield from (without([name]) for name in run.settings)
 
 
-def _form(run: Run) -> tuple[int, str]:
+def _form(run: OptimizerRun) -> tuple[int, str]:
     return len(run.weights), _phrase(run, max(run.watched))
 
 
-def _phrase(run: Run, steps: int) -> str:
+def _phrase(run: OptimizerRun, steps: int) -> str:
     weights = run.weights
     shapes = [str(tuple(weight.start.shape)) for weight in weights]
     dtypes = dict.fromkeys(str(weight.start.dtype).removeprefix("torch.") for weight in weights)

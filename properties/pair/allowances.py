@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gateclock.properties.pair.formats import FLOAT32, FLOAT64
+from gateclock.properties.pair.float_formats import FLOAT32, FLOAT64
 
 # The chance that a whole check blames a correct candidate, if its errors are like the noise.
 _FALSE_ALARMS, _CASES = 1e-4, 200

@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
 from gateclock.engines.adapter import Unsupported
-from gateclock.models.trees import copied
+from gateclock.models.support.trees import copied
+from gateclock.properties.pair.dispatch_mode import Mode, TooMuchWork
 from gateclock.properties.pair.layouts import relaid
-from gateclock.properties.pair.modes import Mode, TooMuchWork
 from gateclock.properties.pair.nests import named, rebuilt, same_bits, tensor_of
 from gateclock.properties.pair.shadow import Shadow
 
@@ -32,7 +32,7 @@ _RECOMPILATIONS = 256
 
 
 @dataclass(frozen=True)
-class Call:
+class CallInputs:
     """The arguments of a call, by name, and how it is made. It is plain data, as a saved case must be."""
 
     arguments: Any
@@ -73,13 +73,13 @@ class Observed:
 
 
 @dataclass(frozen=True)
-class AsEngine:
+class CandidateAsEngine:
     """The candidate in the form that the harness calls."""
 
     candidate: Side
 
     def __call__(self, problem: Any, steps: int) -> Observed:
-        call: Call = problem.call
+        call: CallInputs = problem.call
         if call.arguments is None:
             raise Unsupported("the arguments of this earlier call were too large to keep")
         if not call.shadowed_at:
@@ -103,7 +103,7 @@ def read_observed(result: Observed, problem: object, steps: int) -> Observed:
 
 def observe(
     side: Side,
-    call: Call,
+    call: CallInputs,
     shadow: Shadow | None = None,
     related: Container[str] = (),
     watcher: Mode | None = None,
@@ -178,7 +178,7 @@ def seed_torch(seed: int) -> None:
         torch.default_generator.manual_seed(seed)
 
 
-def upstream_gradient(call: Call, name: str, result: Tensor) -> Tensor:
+def upstream_gradient(call: CallInputs, name: str, result: Tensor) -> Tensor:
     """A random gradient for the `result` called `name`, the same on any device."""
     random = torch.Generator().manual_seed(call.seed + zlib.crc32(name.encode()))
     kind = torch.complex128 if result.is_complex() else torch.float64
@@ -190,7 +190,7 @@ def upstream_gradient(call: Call, name: str, result: Tensor) -> Tensor:
 class _Upstream:
     """Hands out upstream gradients, and remembers them, since a backward pass must not write to them."""
 
-    def __init__(self, call: Call, shadow: Shadow | None) -> None:
+    def __init__(self, call: CallInputs, shadow: Shadow | None) -> None:
         self._call, self._shadow = call, shadow
         self._handed: dict[str, tuple[Tensor, Tensor]] = {}
 
@@ -211,7 +211,7 @@ class _Upstream:
 
 
 def _forward_and_back(
-    side: Side, arguments: Mapping[str, Any], call: Call, upstream: _Upstream | None = None
+    side: Side, arguments: Mapping[str, Any], call: CallInputs, upstream: _Upstream | None = None
 ) -> dict[str, Any]:
     seed_torch(call.seed)
     results = named({RESULT: side(*arguments.values())})

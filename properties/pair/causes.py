@@ -14,14 +14,14 @@ from torch import Tensor
 
 from gateclock.properties.findings import Cause, CauseKind, FailureKind
 from gateclock.properties.pair.allowances import gaps
+from gateclock.properties.pair.baseline import CallBaseline, Rejected, tensors
 from gateclock.properties.pair.calls import GRADIENT
 from gateclock.properties.pair.changes import like, number
 from gateclock.properties.pair.domains import FREE
-from gateclock.properties.pair.formats import name_of_unit, unit_of
-from gateclock.properties.pair.judging import Disagreement, Hearing, Judgement
+from gateclock.properties.pair.float_formats import name_of_unit, unit_of
+from gateclock.properties.pair.judgement import BothCalls, Disagreement, Judgement
 from gateclock.properties.pair.nests import named, same_bits
 from gateclock.properties.pair.operations import describe
-from gateclock.properties.pair.yardstick import Rejected, Yardstick, tensors
 
 # A fit to fewer entries than this could be chance.
 _EVIDENCE = 4
@@ -34,36 +34,36 @@ def cause_of(fault: Disagreement, other: Callable[[], Disagreement | None], is_p
 
     A tail is looked for only if the case `is_plain`, since a change of values may single out the last row.
     """
-    hearing, failed = fault.hearing, fault.judgement
-    if failed.failing[0].name not in hearing.got:
+    both, failed = fault.both, fault.judgement
+    if failed.failing[0].name not in both.got:
         return Cause(CauseKind.OTHER, "equal entries are each counted in full, or not at all", "ties")
     if failed.kind is FailureKind.NONFINITE or fault.kind is FailureKind.LEAK:
-        return _lower_precision(hearing, failed)
+        return _lower_precision(both, failed)
     for guess in (_lower_precision, _upstream_ignored, *[_tail_wrong, _tail_ignored] * is_plain):
-        if cause := guess(hearing, failed):
+        if cause := guess(both, failed):
             return cause
     if failed.kind is not FailureKind.LOST_DIGITS:
         for fit in (_constant, _factor):
             if (
-                (cause := fit(hearing, failed))
+                (cause := fit(both, failed))
                 and (again := other())
-                and fit(again.hearing, again.judgement) == cause
+                and fit(again.both, again.judgement) == cause
             ):
                 return cause
     return None
 
 
-def _lower_precision(hearing: Hearing, failed: Judgement) -> Cause | None:
-    yardstick, worst = hearing.yardstick, failed.failing[0]
-    lower = 0.0 if hearing.observed.arrays else hearing.shadowed.coarsest
-    ours, theirs = hearing.got[worst.name], yardstick.expected.values[worst.name]
+def _lower_precision(both: BothCalls, failed: Judgement) -> Cause | None:
+    baseline, worst = both.baseline, failed.failing[0]
+    lower = 0.0 if both.observed.arrays else both.shadowed.coarsest
+    ours, theirs = both.got[worst.name], baseline.expected.values[worst.name]
     for dtype in (torch.float32, torch.float16, torch.bfloat16):
         if _fits(ours, dtype) and not _fits(theirs, dtype) and ours.unique().numel() >= 8:
             lower = max(lower, unit_of(dtype))
-    if lower <= yardstick.precision:
+    if lower <= baseline.precision:
         return None
     # It may have another fault besides, so the gap must be no more than the lower precision explains.
-    loosely = Hearing(Yardstick(yardstick.pair, yardstick.call, lower), hearing.run, lower)
+    loosely = BothCalls(CallBaseline(baseline.pair, baseline.call, lower), both.run, lower)
     if failed.kind is not FailureKind.NONFINITE and loosely.judge()[-1].kind:
         return None
     name = name_of_unit(lower)
@@ -77,12 +77,12 @@ def _fits(values: Tensor, dtype: torch.dtype) -> bool:
     return values.is_floating_point() and same_bits(values.to(dtype).to(values.dtype), values)
 
 
-def _upstream_ignored(hearing: Hearing, failed: Judgement) -> Cause | None:
-    call, name = hearing.yardstick.call, failed.failing[0].name
-    if not (call.differentiated and name.startswith(GRADIENT) and hearing.got[name].any()):
+def _upstream_ignored(both: BothCalls, failed: Judgement) -> Cause | None:
+    call, name = both.baseline.call, failed.failing[0].name
+    if not (call.differentiated and name.startswith(GRADIENT) and both.got[name].any()):
         return None
     if not same_bits(
-        hearing.run(replace(call, upstream_scale=3 * call.upstream_scale)).values.get(name), hearing.got[name]
+        both.run(replace(call, upstream_scale=3 * call.upstream_scale)).values.get(name), both.got[name]
     ):
         return None
     return Cause(
@@ -90,7 +90,7 @@ def _upstream_ignored(hearing: Hearing, failed: Judgement) -> Cause | None:
     )
 
 
-def _tail_wrong(hearing: Hearing, failed: Judgement) -> Cause | None:
+def _tail_wrong(both: BothCalls, failed: Judgement) -> Cause | None:
     name = failed.failing[0].name
     wrong = failed.allowance.exceeded(name, failed.got[name])
     for axis, length in enumerate(wrong.shape):
@@ -103,10 +103,10 @@ def _tail_wrong(hearing: Hearing, failed: Judgement) -> Cause | None:
     return None
 
 
-def _tail_ignored(hearing: Hearing, failed: Judgement) -> Cause | None:
+def _tail_ignored(both: BothCalls, failed: Judgement) -> Cause | None:
     """Whether an input's last entries move the reference's result, and leave most of the candidate's."""
-    yardstick, name = hearing.yardstick, failed.failing[0].name
-    example, leaves = yardstick.pair.example, named(yardstick.call.arguments)
+    baseline, name = both.baseline, failed.failing[0].name
+    example, leaves = baseline.pair.example, named(baseline.call.arguments)
     axes = [
         (leaf, axis, length)
         for leaf, domain in example.domains.items()
@@ -123,21 +123,21 @@ def _tail_ignored(hearing: Hearing, failed: Judgement) -> Cause | None:
             shifted.narrow(axis, -count, 1).mul_(3).add_(values.detach().abs().max())
             return like(values, shifted)
 
-        return replace(yardstick.call, arguments=example.altered(yardstick.call.arguments, [leaf], shift))
+        return replace(baseline.call, arguments=example.altered(baseline.call.arguments, [leaf], shift))
 
     def ignores(leaf: str, axis: int, count: int) -> bool:
         call = moved(leaf, axis, count)
         theirs, ours = (
-            Yardstick(yardstick.pair, call, 0.0).expected.values[name],
-            hearing.run(call).values[name],
+            CallBaseline(baseline.pair, call, 0.0).expected.values[name],
+            both.run(call).values[name],
         )
-        if not theirs.shape == ours.shape == hearing.got[name].shape:
+        if not theirs.shape == ours.shape == both.got[name].shape:
             return False
-        should_move = yardstick.digits.exceeded(name, theirs)
-        stays = (ours == hearing.got[name]).to(should_move.device)
+        should_move = baseline.digits.exceeded(name, theirs)
+        stays = (ours == both.got[name]).to(should_move.device)
         return bool(2 * (should_move & stays).sum() > should_move.sum())
 
-    for leaf, axis, length in axes[: min(_PROBES, int(_FITTING_WORK / yardstick.pair.survey.work))]:
+    for leaf, axis, length in axes[: min(_PROBES, int(_FITTING_WORK / baseline.pair.profile.work))]:
         with suppress(Rejected):
             if ignores(leaf, axis, 1) and not ignores(leaf, axis, length):
                 low, high = 1, length
@@ -150,7 +150,7 @@ def _tail_ignored(hearing: Hearing, failed: Judgement) -> Cause | None:
     return None
 
 
-def _factor(hearing: Hearing, failed: Judgement) -> Cause | None:
+def _factor(both: BothCalls, failed: Judgement) -> Cause | None:
     factors = {}
     if any(failed.got[excess.name].is_complex() for excess in failed.failing):
         return None
@@ -178,9 +178,9 @@ def _factor(hearing: Hearing, failed: Judgement) -> Cause | None:
     )
 
 
-def _constant(hearing: Hearing, failed: Judgement) -> Cause | None:
+def _constant(both: BothCalls, failed: Judgement) -> Cause | None:
     """Whether another value of one Python number makes the reference agree with the candidate."""
-    yardstick = hearing.yardstick
+    baseline = both.baseline
     lines: dict[float, str | None] = {}
 
     def note_line(value: float) -> float:
@@ -188,7 +188,7 @@ def _constant(hearing: Hearing, failed: Judgement) -> Cause | None:
         return value
 
     def run(change: Callable[[float], float]) -> Mapping[str, Tensor]:
-        observed = yardstick.shadowed(edit=lambda op, args, kwargs: _with_constants(op, args, kwargs, change))
+        observed = baseline.shadowed(edit=lambda op, args, kwargs: _with_constants(op, args, kwargs, change))
         return tensors(observed) if observed else {}
 
     start = run(note_line)
@@ -211,7 +211,7 @@ def _constant(hearing: Hearing, failed: Judgement) -> Cause | None:
         )
 
     constants = [value for value, line in lines.items() if line and value not in (0, 1) and abs(value) < 1e30]
-    if len(constants) * _FITTING_STEPS * yardstick.pair.survey.work > 4 * _FITTING_WORK:
+    if len(constants) * _FITTING_STEPS * baseline.pair.profile.work > 4 * _FITTING_WORK:
         return None
     fits = {old: new for old in constants if (new := _fitted(old, partial(residuals, old))) is not None}
     if len(fits) != 1:

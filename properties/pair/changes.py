@@ -46,7 +46,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Kind:
+class ChangeKind:
     words: str
     domains: frozenset[Domain]
     # (values, amount, generator) -> new values.
@@ -123,61 +123,63 @@ def _setting(value: Any, amount: float, _: torch.Generator) -> Any:
 
 
 KINDS = {
-    "scale": Kind("{} is scaled by {}", FREE, lambda values, amount, _: values * amount),
+    "scale": ChangeKind("{} is scaled by {}", FREE, lambda values, amount, _: values * amount),
     # As a gradient and its second moment shrink together.
-    "shrink": Kind(
+    "shrink": ChangeKind(
         "{} is scaled by {}, or by its square where it is never negative",
         FREE,
         lambda values, amount, _: values * (amount if values.min() < 0 else amount**2),
     ),
-    "offset": Kind(
+    "offset": ChangeKind(
         "{} is shifted by about {} times its size",
         FREE - {Domain.NEGATIVE},
         lambda values, amount, _: values + amount * _typical(values),
     ),
-    "negative": Kind(
+    "negative": ChangeKind(
         "{} is shifted down by about {} times its size",
         _SIGNED | {Domain.NEGATIVE},
         lambda values, amount, _: values - amount * _typical(values),
     ),
-    "zero": Kind("{} is all zeros", _WITH_ZERO, lambda values, *_: torch.zeros_like(values)),
-    "zero rows": Kind(
+    "zero": ChangeKind("{} is all zeros", _WITH_ZERO, lambda values, *_: torch.zeros_like(values)),
+    "zero rows": ChangeKind(
         "{} has rows of zeros",
         _WITH_ZERO,
         lambda values, _, random: values.masked_fill(_rows(values, random), 0),
     ),
-    "thin": Kind(
+    "thin": ChangeKind(
         "{} is half zeros",
         _WITH_ZERO,
         lambda values, _, random: values.masked_fill(_uniform(values, random) < 0.5, 0),
     ),
-    "ties": Kind("{} has many equal entries", FREE | {Domain.LABELS}, _tied),
-    "level rows": Kind(
+    "ties": ChangeKind("{} has many equal entries", FREE | {Domain.LABELS}, _tied),
+    "level rows": ChangeKind(
         "{} has rows of one value",
         FREE,
         lambda values, _, random: torch.where(_rows(values, random), values[..., :1], values),
     ),
-    "uneven rows": Kind(
+    "uneven rows": ChangeKind(
         "the rows of {} differ in scale by up to {}",
         FREE,
         lambda values, amount, random: (
             values * amount ** (_uniform(values, random, *values.shape[:-1], 1) - 0.5)
         ),
     ),
-    "outlier": Kind(
+    "outlier": ChangeKind(
         "the last entry of each row of {} is {} times larger", FREE - {Domain.NEGATIVE}, _outlier
     ),
-    "redrawn": Kind("{} is not one value throughout", frozenset({Domain.UNIFORM}), _redrawn),
-    "lopsided": Kind("the first half of {} is mostly one value", _DISCRETE - {Domain.PADDING}, _lopsided),
-    "padded": Kind("the rows of {} are padded to other lengths", frozenset({Domain.PADDING}), _padded),
-    FROZEN: Kind("{} needs no gradient", FREE, lambda values, *_: values),
-    "setting": Kind("{} has another value", frozenset({Domain.SETTING}), _setting),
-    "count": Kind(
+    "redrawn": ChangeKind("{} is not one value throughout", frozenset({Domain.UNIFORM}), _redrawn),
+    "lopsided": ChangeKind(
+        "the first half of {} is mostly one value", _DISCRETE - {Domain.PADDING}, _lopsided
+    ),
+    "padded": ChangeKind("the rows of {} are padded to other lengths", frozenset({Domain.PADDING}), _padded),
+    FROZEN: ChangeKind("{} needs no gradient", FREE, lambda values, *_: values),
+    "setting": ChangeKind("{} has another value", frozenset({Domain.SETTING}), _setting),
+    "count": ChangeKind(
         "{} is larger by {}", frozenset({Domain.COUNT}), lambda value, amount, _: value + int(amount)
     ),
-    "flag": Kind("{} is switched", frozenset({Domain.FLAG}), lambda value, *_: not value),
+    "flag": ChangeKind("{} is switched", frozenset({Domain.FLAG}), lambda value, *_: not value),
     **{
-        layout: Kind(
+        layout: ChangeKind(
             "{} " + words,
             FREE if layout == "expanded" else _TENSORS,
             lambda values, *_, layout=layout: relaid(values, layout),

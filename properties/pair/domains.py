@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gateclock.properties.pair.formats import unit_of
+from gateclock.properties.pair.float_formats import unit_of
 
 _COUNT = re.compile(r"(^|[\W_])(t|steps?|count|iteration)(\W*$)", re.IGNORECASE)
 _MASK = re.compile("mask|pad|valid|keep", re.IGNORECASE)

@@ -13,10 +13,10 @@ import torch
 from hypothesis.strategies import SearchStrategy
 from torch import Tensor
 
-from gateclock.models import limits
-from gateclock.models.errors import InputError, unknown
-from gateclock.models.trees import copied
-from gateclock.properties.drawing import drawn
+from gateclock.models.support import limits
+from gateclock.models.support.errors import InputError, unknown
+from gateclock.models.support.trees import copied
+from gateclock.properties.hypothesis_runs import drawn
 from gateclock.properties.pair.calls import Side, isolated_state, seed_torch
 from gateclock.properties.pair.changes import EVERY, KINDS, UPSTREAM, Change, changed, like
 from gateclock.properties.pair.domains import Domain, domain_of

@@ -8,23 +8,25 @@ from torch import Tensor
 from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.model import Case
 from gateclock.properties.pair.allowances import gaps
+from gateclock.properties.pair.baseline import CallBaseline, tensors
 from gateclock.properties.pair.calls import GRADIENT
-from gateclock.properties.pair.court import Court
-from gateclock.properties.pair.judging import Disagreement, comparison_of, record
+from gateclock.properties.pair.comparer import CallComparer
+from gateclock.properties.pair.judgement import Disagreement, comparison_of, record
 from gateclock.properties.pair.nests import same_bits
 from gateclock.properties.pair.noise import Noise
-from gateclock.properties.pair.yardstick import Yardstick, tensors
 from gateclock.properties.trial import Comparison, Trial
 
 
-def leaks_nothing(court: Court, trial: Trial, case: Case) -> None:
+def leaks_nothing(comparer: CallComparer, trial: Trial, case: Case) -> None:
     """`call.others` holds the arguments before a part of one was wrecked."""
-    variant = court.pair.restored(case.problem)
-    intact = court.hear(trial, replace(variant, call=replace(variant.call, arguments=variant.call.others)))
-    wrecked = court.hear(trial, variant)
+    variant = comparer.pair.restored(case.problem)
+    intact = comparer.run_both(
+        trial, replace(variant, call=replace(variant.call, arguments=variant.call.others))
+    )
+    wrecked = comparer.run_both(trial, variant)
     ignored = {
-        name: gaps(wrecked.yardstick.expected.values[name], before) == 0
-        for name, before in tensors(intact.yardstick.expected).items()
+        name: gaps(wrecked.baseline.expected.values[name], before) == 0
+        for name, before in tensors(intact.baseline.expected).items()
         if name in wrecked.got and name in intact.got and wrecked.got[name].shape == before.shape
     }
     ignored = {name: entries for name, entries in ignored.items() if entries.any()}
@@ -40,10 +42,10 @@ def leaks_nothing(court: Court, trial: Trial, case: Case) -> None:
             trial.record(Comparison(name, 1, (), 0.0, 0.0, 0.0, 0.0))
         return
     # The last digits of an entry may follow its neighbours, so only a move past its allowance is a leak.
-    judgements = wrecked.judge(court.runs)
+    judgements = wrecked.judge(comparer.runs)
     failed = judgements[-1]
     leaked = [one for one in failed.failing if one.name in moved and moved[one.name][one.index]]
-    if leaked and not intact.judge(court.runs)[-1].kind:
+    if leaked and not intact.judge(comparer.runs)[-1].kind:
         trial.record(comparison_of(leaked[0], 1))
         wreck = variant.recipe.changes[-1]
         raise Disagreement(
@@ -56,28 +58,28 @@ def leaks_nothing(court: Court, trial: Trial, case: Case) -> None:
     record(trial, wrecked, judgements)
 
 
-def shows_divergence(court: Court, trial: Trial, case: Case) -> None:
+def shows_divergence(comparer: CallComparer, trial: Trial, case: Case) -> None:
     """One input is all NaN, and `call.others` holds it with other finite values."""
-    variant = court.pair.restored(case.problem)
-    yardstick = court.yardstick(trial, variant.call)
+    variant = comparer.pair.restored(case.problem)
+    baseline = comparer.baseline(trial, variant.call)
     # A comparison may swallow a NaN, and a term that is multiplied by zero may be skipped. Neither is hiding.
-    swallowed = yardstick.shadowed(Noise(0, 1.0), nudges_all=True)
-    plain = court.pair.variant(replace(variant.recipe, changes=variant.recipe.changes[:-1])).call
+    swallowed = baseline.shadowed(Noise(0, 1.0), nudges_all=True)
+    plain = comparer.pair.variant(replace(variant.recipe, changes=variant.recipe.changes[:-1])).call
     one, other = (
-        Yardstick(court.pair, call, 0.0).expected
+        CallBaseline(comparer.pair, call, 0.0).expected
         for call in (plain, replace(plain, arguments=variant.call.others))
     )
     ruined = [
         name
-        for name, value in tensors(yardstick.expected).items()
+        for name, value in tensors(baseline.expected).items()
         if swallowed
-        and (court.pair.survey.trains or not name.startswith(GRADIENT))
+        and (comparer.pair.profile.trains or not name.startswith(GRADIENT))
         and _is_ruined(value)
         and _is_ruined(swallowed.values.get(name))
         and not same_bits(one.values.get(name), other.values.get(name))
     ]
     try:
-        got = court.hear(trial, variant).got if ruined else {}
+        got = comparer.run_both(trial, variant).got if ruined else {}
     except Fault as raised:
         if raised.kind is not FailureKind.EXCEPTION:
             raise

@@ -11,14 +11,14 @@ from torch import Tensor
 from gateclock.properties.findings import Fault
 from gateclock.properties.model import Case
 from gateclock.properties.pair.allowances import gaps
+from gateclock.properties.pair.baseline import Rejected
 from gateclock.properties.pair.calls import AFTER, RESULT, Observed
 from gateclock.properties.pair.changes import like
-from gateclock.properties.pair.court import Court
+from gateclock.properties.pair.comparer import CallComparer
 from gateclock.properties.pair.domains import Domain
-from gateclock.properties.pair.judging import Hearing, record
+from gateclock.properties.pair.judgement import BothCalls, record
 from gateclock.properties.pair.nests import is_within, named, rebuilt, tensor_of
-from gateclock.properties.pair.pair import Pair, Variant
-from gateclock.properties.pair.yardstick import Rejected
+from gateclock.properties.pair.reference_setup import ReferenceSetup, Variant
 from gateclock.properties.trial import Trial
 
 # The other arguments cycle through this many seeds, as batches would.
@@ -27,9 +27,9 @@ _BATCHES = 7
 _DRIFT = 1e4
 
 
-def carried(pair: Pair) -> dict[str, str]:
+def carried(pair: ReferenceSetup) -> dict[str, str]:
     """For each leaf of the state, the name of the result that holds its next value."""
-    arguments, observed = pair.survey.call.arguments, pair.survey.observed
+    arguments, observed = pair.profile.call.arguments, pair.profile.observed
     leaves, sources = named(arguments), {}
     if not arguments:
         return {}
@@ -42,7 +42,7 @@ def carried(pair: Pair) -> dict[str, str]:
         if not sources or name in leaves:
             break
         sources |= _matching(name, f"{RESULT}[{position}]", leaves, observed)
-    in_place = {name: name + AFTER for name in pair.survey.call.written if name in leaves}
+    in_place = {name: name + AFTER for name in pair.profile.call.written if name in leaves}
     return in_place | sources if sources or any(is_within(name, first) for name in in_place) else {}
 
 
@@ -62,8 +62,8 @@ def _matching(argument: str, place: str, leaves: Mapping[str, Any], observed: Ob
     return sources
 
 
-def runs_on(court: Court, trial: Trial, case: Case) -> None:
-    pair, sources = court.pair, carried(court.pair)
+def runs_on(comparer: CallComparer, trial: Trial, case: Case) -> None:
+    pair, sources = comparer.pair, carried(comparer.pair)
     variant: Variant = pair.restored(case.problem)
     recipe, call = variant.recipe, variant.call
     batches = [call.arguments]
@@ -76,23 +76,23 @@ def runs_on(court: Court, trial: Trial, case: Case) -> None:
     for step in range(1, case.steps + 1):
         arguments = rebuilt(batches[(step - 1) % len(batches)] or call.arguments, state.get)
         try:
-            hearing = court.hear(
+            both = comparer.run_both(
                 trial, replace(variant, call=replace(call, arguments=arguments, seed=call.seed + step - 1))
             )
-            relative = _relative_gaps(hearing)
+            relative = _relative_gaps(both)
             # The noisy runs are the costly part. They are made at steps 1, 2, 4 and so on, and whenever a gap
             # is over twice the largest that they have passed since then.
             is_due = step & (step - 1) == 0 or step == case.steps
             if is_due or any(gap > 2 * usual.get(name, 0.0) for name, gap in relative.items()):
                 record(
                     trial,
-                    hearing,
-                    hearing.judge(court.runs),
+                    both,
+                    both.judge(comparer.runs),
                     step,
                 )
                 known = {} if is_due else usual
                 usual = known | {
-                    name: max(gap, known.get(name, 0.0), hearing.yardstick.precision)
+                    name: max(gap, known.get(name, 0.0), both.baseline.precision)
                     for name, gap in relative.items()
                     if gap < math.inf
                 }
@@ -106,9 +106,9 @@ def runs_on(court: Court, trial: Trial, case: Case) -> None:
         trial.figures["steps run"] = step
         leaves = named(arguments)
         state = {
-            name: _as_argument(leaves[name], hearing.got[source])
+            name: _as_argument(leaves[name], both.got[source])
             for name, source in sources.items()
-            if source in hearing.got and name in leaves
+            if source in both.got and name in leaves
         }
         if not all(_is_in_domain(pair, name, value) for name, value in state.items()):
             break
@@ -117,11 +117,11 @@ def runs_on(court: Court, trial: Trial, case: Case) -> None:
     trial.not_checked.add(f"runs past step {steps}{early}")
 
 
-def _relative_gaps(hearing: Hearing) -> dict[str, float]:
-    digits = hearing.yardstick.digits
+def _relative_gaps(both: BothCalls) -> dict[str, float]:
+    digits = both.baseline.digits
     return {
         name: float(gaps(value, digits.centre[name]).max()) / (digits.typical(name) or math.ulp(0.0))
-        for name, value in hearing.differing.items()
+        for name, value in both.differing.items()
     }
 
 
@@ -131,7 +131,7 @@ def _as_argument(old: Any, new: Tensor) -> Any:
     return new.cpu().numpy().astype(old.dtype) if isinstance(old, np.ndarray) else type(old)(new.item())
 
 
-def _is_in_domain(pair: Pair, name: str, value: Any) -> bool:
+def _is_in_domain(pair: ReferenceSetup, name: str, value: Any) -> bool:
     if not isinstance(value, Tensor) or not value.is_floating_point() or not value.numel():
         return True
     start = named(pair.example.arguments).get(name, value)
@@ -141,7 +141,7 @@ def _is_in_domain(pair: Pair, name: str, value: Any) -> bool:
     # A lone tensor may have the form of the result by chance, and then must not leave what the example shows.
     domain = (
         pair.example.domains.get(name)
-        if name in pair.example.arguments and name not in pair.survey.call.written
+        if name in pair.example.arguments and name not in pair.profile.call.written
         else None
     )
     within = {

@@ -10,26 +10,26 @@ from hypothesis import strategies as st
 
 from gateclock.properties.model import Case, Model, Property
 from gateclock.properties.pair import leaks, long_runs, strategies
-from gateclock.properties.pair.accounts import account_of
-from gateclock.properties.pair.calls import AsEngine, read_observed
-from gateclock.properties.pair.court import Court
+from gateclock.properties.pair.baseline import Rejected
+from gateclock.properties.pair.calls import CandidateAsEngine, read_observed
+from gateclock.properties.pair.case_plan import CasePlan
+from gateclock.properties.pair.comparer import CallComparer
 from gateclock.properties.pair.example import Recipe
-from gateclock.properties.pair.formats import name_of_unit
+from gateclock.properties.pair.failure_details import account_of
+from gateclock.properties.pair.float_formats import name_of_unit
 from gateclock.properties.pair.nests import named
-from gateclock.properties.pair.pair import Pair, Variant
-from gateclock.properties.pair.planning import Plan
+from gateclock.properties.pair.reference_setup import ReferenceSetup, Variant
 from gateclock.properties.pair.sensitivity import agrees_on_example
 from gateclock.properties.pair.triggers import narrowed
-from gateclock.properties.pair.yardstick import Rejected
 from gateclock.properties.trial import Trial
 
-Test = Callable[[Court, Trial, Case], None]
+Test = Callable[[CallComparer, Trial, Case], None]
 Recipes = Callable[[np.random.Generator], Iterable[Recipe]]
 
 
-def pair_model(pair: Pair) -> Model:
+def pair_model(pair: ReferenceSetup) -> Model:
     """The model that holds a candidate to the reference of `pair`. Nothing is run until a check starts."""
-    court, plan = Court(pair), Plan(pair)
+    comparer, plan = CallComparer(pair), CasePlan(pair)
 
     def prop(
         name: str,
@@ -37,7 +37,7 @@ def pair_model(pair: Pair) -> Model:
         test: Test,
         recipes: Recipes,
         share: float,
-        fuzzed: Callable[[Plan], st.SearchStrategy[Recipe]] | None = None,
+        fuzzed: Callable[[CasePlan], st.SearchStrategy[Recipe]] | None = None,
         unless: str = "",
         steps: Callable[[], int] = lambda: 1,
     ) -> Property:
@@ -52,7 +52,7 @@ def pair_model(pair: Pair) -> Model:
         return Property(
             name=name,
             claim=claim,
-            test=partial(_dropping, court, test),
+            test=partial(_dropping, comparer, test),
             cases=st.deferred(lambda: fuzzed(plan) if fuzzed else st.just(Recipe())).map(case),
             examples=0,
             planned=planned,
@@ -60,8 +60,8 @@ def pair_model(pair: Pair) -> Model:
             inapplicable_if=unless,
         )
 
-    def on_example(court: Court, trial: Trial, case: Case) -> None:
-        agrees_on_example(court, trial, case)
+    def on_example(comparer: CallComparer, trial: Trial, case: Case) -> None:
+        agrees_on_example(comparer, trial, case)
         trial.not_checked.update(plan.left_out())
 
     properties = [
@@ -75,7 +75,7 @@ def pair_model(pair: Pair) -> Model:
         prop(
             "repeated-calls",
             "A call uses its own values, whatever other calls came before it or before its backward pass.",
-            Court.agrees,
+            CallComparer.agrees,
             plan.repeats,
             0.04,
             strategies.repeats,
@@ -83,7 +83,7 @@ def pair_model(pair: Pair) -> Model:
         prop(
             "sizes",
             "They agree at sizes from 1 up, on both sides of vector widths and tiles.",
-            Court.agrees,
+            CallComparer.agrees,
             plan.sizes,
             0.25,
             strategies.sizes,
@@ -92,7 +92,7 @@ def pair_model(pair: Pair) -> Model:
         prop(
             "values",
             "They agree on scaled, shifted, zeroed and tied values, and on other labels, masks and settings.",
-            Court.agrees,
+            CallComparer.agrees,
             plan.values,
             0.5,
             strategies.values,
@@ -101,7 +101,7 @@ def pair_model(pair: Pair) -> Model:
         prop(
             "strides",
             "They agree when an input or the upstream gradient is transposed, sliced or broadcast.",
-            Court.agrees,
+            CallComparer.agrees,
             plan.strides,
             0.1,
             strategies.strides,
@@ -140,27 +140,27 @@ def pair_model(pair: Pair) -> Model:
         problem_type=Variant,
         properties=properties,
         references=[pair.reference],
-        adapt=AsEngine,
+        adapt=CandidateAsEngine,
         read_result=read_observed,
-        precision=lambda: name_of_unit(pair.survey.precision),
+        precision=lambda: name_of_unit(pair.profile.precision),
         scope=partial(_scope, pair),
         stored=pair.stored,
-        narrow=partial(narrowed, court),
-        account=partial(account_of, court),
+        narrow=partial(narrowed, comparer),
+        account=partial(account_of, comparer),
         estimated=True,
     )
 
 
-def _dropping(court: Court, test: Test, trial: Trial, case: Case) -> None:
+def _dropping(comparer: CallComparer, test: Test, trial: Trial, case: Case) -> None:
     try:
-        test(court, trial, case)
+        test(comparer, trial, case)
     except Rejected:
         trial.dropped = True
     finally:
-        court.pair.held.restore()
+        comparer.pair.held.restore()
 
 
-def _scope(pair: Pair) -> str:
+def _scope(pair: ReferenceSetup) -> str:
     """Pairs may share a folder of cases, and one's cases may lie outside the domain of another."""
     forms = [
         (name, getattr(leaf, "ndim", None), str(getattr(leaf, "dtype", type(leaf).__name__)))

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
-from gateclock.properties.pair.formats import FLOAT16, FLOAT32, FLOAT64, rounded
-from gateclock.properties.pair.modes import Mode
+from gateclock.properties.pair.dispatch_mode import Mode
+from gateclock.properties.pair.float_formats import FLOAT16, FLOAT32, FLOAT64, rounded
 from gateclock.properties.pair.operations import (
     SOFTMAXES,
     Operation,

@@ -9,33 +9,33 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from gateclock.models import limits
-from gateclock.models.tensors import Storages
+from gateclock.models.support import limits
+from gateclock.models.support.tensors import Storages
 from gateclock.properties.findings import FailureKind
 from gateclock.properties.model import Inquiry
+from gateclock.properties.pair.baseline import CallBaseline
 from gateclock.properties.pair.calls import upstream_gradient
-from gateclock.properties.pair.judging import Disagreement
+from gateclock.properties.pair.judgement import Disagreement
 from gateclock.properties.pair.nests import entries_in
-from gateclock.properties.pair.yardstick import Yardstick
 
 _WIDTH = 100
 
 
-def script_of(inquiry: Inquiry, yardstick: Yardstick, fault: Disagreement | None) -> str | None:
-    """The script of the call in `yardstick`, or None if its arguments are too large to write out."""
-    call = yardstick.call
+def script_of(inquiry: Inquiry, baseline: CallBaseline, fault: Disagreement | None) -> str | None:
+    """The script of the call in `baseline`, or None if its arguments are too large to write out."""
+    call = baseline.call
     if entries_in(call.arguments) > limits.MAX_SAVED_PAIR_ENTRIES:
         return None
     worst = fault.judgement.failing[0] if fault else None
     earlier = [problem.call.arguments for problem in inquiry.earlier if problem.call.arguments]
     upstream = {
-        name: upstream_gradient(call, name, yardstick.expected.values[name])
+        name: upstream_gradient(call, name, baseline.expected.values[name])
         for name in call.differentiated or ()
     }
     is_aliased = inquiry.fault.kind is FailureKind.ALIASED
     others = call.others if call.order != "alone" else None
     if is_aliased:
-        others = yardstick.pair.example.unlike(dict(call.arguments), call.arguments)
+        others = baseline.pair.example.unlike(dict(call.arguments), call.arguments)
     values = {
         "finding": inquiry.fault.message,
         "candidate": inquiry.engine_name,

@@ -11,9 +11,9 @@ from gateclock.properties.findings import UNDECIDED_SHARE, FailureKind, Fault
 from gateclock.properties.model import Case
 from gateclock.properties.pair.allowances import Allowance, gaps
 from gateclock.properties.pair.calls import AFTER, GRADIENT
-from gateclock.properties.pair.court import Court
-from gateclock.properties.pair.formats import FLOAT64
-from gateclock.properties.pair.judging import NOT_WIDENED, Hearing, record
+from gateclock.properties.pair.comparer import CallComparer
+from gateclock.properties.pair.float_formats import FLOAT64
+from gateclock.properties.pair.judgement import NOT_WIDENED, BothCalls, record
 from gateclock.properties.trial import Trial
 
 # A few of many tensors of one kind may be undecided: Adam makes a full step of the noise in a zero gradient.
@@ -23,29 +23,29 @@ _NEGLIGIBLE = 1e-2
 _LISTED = 6
 
 
-def agrees_on_example(court: Court, trial: Trial, case: Case) -> None:
-    hearing = court.hear(trial, case.problem)
-    judgements = hearing.judge(court.runs)
-    if not judgements[-1].kind and not court.runs:
+def agrees_on_example(comparer: CallComparer, trial: Trial, case: Case) -> None:
+    both = comparer.run_both(trial, case.problem)
+    judgements = both.judge(comparer.runs)
+    if not judgements[-1].kind and not comparer.runs:
         # The float64 question has the smaller allowance, wherever it can be put.
         allowance, got = judgements[0].allowance, judgements[0].got
         allowance.complete()
-        _require_nans(hearing, allowance)
-    record(trial, hearing, judgements)
-    if hearing.widened is None and hearing.yardstick.precision > FLOAT64:
+        _require_nans(both, allowance)
+    record(trial, both, judgements)
+    if both.widened is None and both.baseline.precision > FLOAT64:
         trial.not_checked.add(NOT_WIDENED)
-    if not court.runs:
+    if not comparer.runs:
         got = {name: value for name, value in got.items() if value.numel()}
         _report_undecided(trial, allowance, got)
         trial.sensitivity |= planted(allowance, got)
 
 
-def _require_nans(hearing: Hearing, allowance: Allowance) -> None:
+def _require_nans(both: BothCalls, allowance: Allowance) -> None:
     """Where the reference has no answer to the example, the candidate must not make one up."""
-    for name, value in hearing.got.items():
-        expected = hearing.yardstick.expected.values[name]
-        if not name.startswith(GRADIENT) and expected.isnan().any() and hearing.yardstick.exact:
-            exact = hearing.yardstick.exact.values.get(name)
+    for name, value in both.got.items():
+        expected = both.baseline.expected.values[name]
+        if not name.startswith(GRADIENT) and expected.isnan().any() and both.baseline.exact:
+            exact = both.baseline.exact.values.get(name)
             if (
                 exact is not None
                 and exact.shape == value.shape

@@ -14,8 +14,8 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from gateclock.properties.pair.formats import FLOAT32, FLOAT64, unit_of
-from gateclock.properties.pair.modes import Mode, TooMuchWork
+from gateclock.properties.pair.dispatch_mode import Mode, TooMuchWork
+from gateclock.properties.pair.float_formats import FLOAT32, FLOAT64, unit_of
 from gateclock.properties.pair.noise import Noise, is_whole
 from gateclock.properties.pair.operations import (
     SOFTMAXES,

@@ -6,40 +6,40 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import strategies as st
 
+from gateclock.properties.pair.case_plan import CasePlan, combined
 from gateclock.properties.pair.changes import ORDERS, Change
 from gateclock.properties.pair.example import Recipe
-from gateclock.properties.pair.planning import Plan, combined
 
 _SEEDS = st.integers(1, 2**31)
 
 
-def sizes(plan: Plan) -> st.SearchStrategy[Recipe]:
+def sizes(plan: CasePlan) -> st.SearchStrategy[Recipe]:
     return _recipes(plan, [])
 
 
-def values(plan: Plan) -> st.SearchStrategy[Recipe]:
+def values(plan: CasePlan) -> st.SearchStrategy[Recipe]:
     return _recipes(plan, plan.value_changes)
 
 
-def strides(plan: Plan) -> st.SearchStrategy[Recipe]:
+def strides(plan: CasePlan) -> st.SearchStrategy[Recipe]:
     return _recipes(plan, plan.layout_changes)
 
 
-def repeats(plan: Plan) -> st.SearchStrategy[Recipe]:
+def repeats(plan: CasePlan) -> st.SearchStrategy[Recipe]:
     return _recipes(plan, [Change(order) for order in ORDERS], most=1)
 
 
-def runs(plan: Plan) -> st.SearchStrategy[Recipe]:
+def runs(plan: CasePlan) -> st.SearchStrategy[Recipe]:
     return _recipes(plan, [change for change in plan.value_changes if change.kind in ("setting", "count")])
 
 
-def wrecks(plan: Plan) -> st.SearchStrategy[Recipe]:
+def wrecks(plan: CasePlan) -> st.SearchStrategy[Recipe]:
     planned = list(plan.wrecks(np.random.default_rng(0))) or [Recipe()]
     return st.builds(replace, st.sampled_from(planned), seed=_SEEDS)
 
 
 @st.composite
-def _recipes(draw: st.DrawFn, plan: Plan, changes: Sequence[Change], most: int = 3) -> Recipe:
+def _recipes(draw: st.DrawFn, plan: CasePlan, changes: Sequence[Change], most: int = 3) -> Recipe:
     chosen = draw(st.lists(st.sampled_from(changes), min_size=1, max_size=most)) if changes else []
     # A power between 0 and 1 gives every scale and offset from 1 to the planned one.
     chosen = [

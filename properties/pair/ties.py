@@ -11,8 +11,8 @@ from typing import Any
 from torch import Tensor
 
 from gateclock.properties.pair.allowances import Allowance, Excess, gaps
+from gateclock.properties.pair.baseline import CallBaseline, tensors
 from gateclock.properties.pair.noise import TieBreaks
-from gateclock.properties.pair.yardstick import Yardstick, tensors
 
 SUMMED = ", summed along axis "
 _RUNS = 4
@@ -23,19 +23,19 @@ _STILL = 0.02
 
 
 class Ties:
-    """The ties that the reference meets in the case of `yardstick`."""
+    """The ties that the reference meets in the case of `baseline`."""
 
-    def __init__(self, yardstick: Yardstick) -> None:
-        self._yardstick = yardstick
+    def __init__(self, baseline: CallBaseline) -> None:
+        self._baseline = baseline
 
     def excuse(self, excess: Excess) -> bool:
         """Whether breaking the ties moves that result about as far as the candidate is from it."""
-        return self._yardstick.pair.survey.selects and self._movement(excess.name) > _GROSS * excess.gap
+        return self._baseline.pair.profile.selects and self._movement(excess.name) > _GROSS * excess.gap
 
     def sums(self, got: Mapping[str, Tensor]) -> tuple[Allowance, dict[str, Tensor]]:
         """Of results that are far off: an allowance for the sums that ties leave alone, and those sums."""
-        digits, expected, ours = self._yardstick.digits, {}, {}
-        for name, value in got.items() if self._yardstick.pair.survey.selects else ():
+        digits, expected, ours = self._baseline.digits, {}, {}
+        for name, value in got.items() if self._baseline.pair.profile.selects else ():
             centre = digits.centre[name]
             if value.is_floating_point() and gaps(value, centre).max() > _GROSS * digits.typical(name):
                 for key, axes in self._still_axes(name):
@@ -58,11 +58,11 @@ class Ties:
 
     @cached_property
     def _broken(self) -> list[dict[str, Tensor]]:
-        runs = (self._yardstick.shadowed(TieBreaks(seed, 1.0)) for seed in range(_RUNS))
+        runs = (self._baseline.shadowed(TieBreaks(seed, 1.0)) for seed in range(_RUNS))
         return [tensors(run) for run in runs if run]
 
     def _movement(self, name: str, axes: tuple[int, ...] = ()) -> float:
-        centre = self._yardstick.digits.centre[name]
+        centre = self._baseline.digits.centre[name]
         moved = [run[name] for run in self._broken if name in run and run[name].shape == centre.shape]
         sides = [_sum(one, axes) if axes else one for one in (centre, *moved)]
         return max(
@@ -70,7 +70,7 @@ class Ties:
         )
 
     def _still_axes(self, name: str) -> Iterator[tuple[str, tuple[int, ...]]]:
-        for key, axes in _axes(name, self._yardstick.digits.centre[name]):
+        for key, axes in _axes(name, self._baseline.digits.centre[name]):
             if self._movement(name, axes) < _STILL * self._movement(name):
                 yield key, axes
 

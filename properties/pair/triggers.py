@@ -7,9 +7,9 @@ from dataclasses import replace
 from gateclock.properties.findings import Fault
 from gateclock.properties.model import Case, Retry
 from gateclock.properties.pair.changes import NAN, WRECK
-from gateclock.properties.pair.court import Court
+from gateclock.properties.pair.comparer import CallComparer
 from gateclock.properties.pair.example import Recipe
-from gateclock.properties.pair.judging import Disagreement
+from gateclock.properties.pair.judgement import Disagreement
 
 # The work that the search may do, in runs of the reference times its work.
 _WORK, _LEAST_TRIES, _MOST_TRIES = 60_000, 2, 60
@@ -23,24 +23,24 @@ class _Spent(Exception):
     """The search has used its tries."""
 
 
-def narrowed(court: Court, retry: Retry, case: Case, fault: Fault) -> tuple[Case, str]:
+def narrowed(comparer: CallComparer, retry: Retry, case: Case, fault: Fault) -> tuple[Case, str]:
     """A case nearer to the example that fails as `case` does with `fault`, and when the failure shows."""
-    search = _Search(court, retry, replace(case, steps=fault.step or case.steps))
-    with court.hastily(), suppress(_Spent):
+    search = _Search(comparer, retry, replace(case, steps=fault.step or case.steps))
+    with comparer.hastily(), suppress(_Spent):
         search.drop_changes()
         search.soften_scales()
         for name in list(search.recipe.sizes):
             search.locate(name)
     if search.case is not search.start and not isinstance(retry(search.case), Fault):
-        search = _Search(court, retry, search.start)  # the hasty runs misled it
+        search = _Search(comparer, retry, search.start)  # the hasty runs misled it
     return search.case, search.words()
 
 
 class _Search:
-    def __init__(self, court: Court, retry: Retry, case: Case) -> None:
-        self._pair, self._retry = court.pair, retry
+    def __init__(self, comparer: CallComparer, retry: Retry, case: Case) -> None:
+        self._pair, self._retry = comparer.pair, retry
         self.start = self.case = case
-        self._tries = min(max(_WORK / court.pair.survey.work, _LEAST_TRIES), _MOST_TRIES)
+        self._tries = min(max(_WORK / comparer.pair.profile.work, _LEAST_TRIES), _MOST_TRIES)
         self._size_words: dict[str, str] = {}
         self._is_least = False
 

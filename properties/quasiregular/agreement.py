@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gateclock.models.arrays import Array
 from gateclock.models.quasiregular.problem import CURVES, PARTS, Problem, Trace, Weights
+from gateclock.models.support.arrays import Array
 from gateclock.properties.anatomy import Anatomy, Bounds
 from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.quasiregular import slips
-from gateclock.properties.quasiregular.balls import Ball
-from gateclock.properties.quasiregular.bounds import RUNS, Allowance, allowance
+from gateclock.properties.quasiregular.balls import ErrorBall
+from gateclock.properties.quasiregular.bounds import RUNS, DriftAllowance, allowance
 from gateclock.properties.trial import Trial, infinite_if_nan
 
 _IN_ORDER_OF_CAUSE = "m", "v", "weights"
@@ -23,7 +23,7 @@ def _layer_bounds(problem: Problem, part: str, flat: Array) -> dict[str, Array]:
     return {f"final.{part}.{name}": bound for name, bound in layers._asdict().items()}
 
 
-def _bounds_of(problem: Problem, allowed: Allowance) -> Bounds:
+def _bounds_of(problem: Problem, allowed: DriftAllowance) -> Bounds:
     bounds = {"final.count": np.array(0.0)}
     for part in _IN_ORDER_OF_CAUSE:
         bounds |= _layer_bounds(problem, part, allowed.final[PARTS.index(part)])
@@ -46,7 +46,7 @@ ANATOMY = Anatomy(
 
 def against_reference(
     trial: Trial, problem: Problem, steps: int, note: str = ""
-) -> tuple[Trace, Trace, Allowance]:
+) -> tuple[Trace, Trace, DriftAllowance]:
     """Compare the engine's run with the reference's, and with itself. Returns both, and the allowance."""
     got, expected = trial.run(problem, steps), trial.reference(problem, steps)
     allowed = allowance(problem, steps, trial.rounding)
@@ -82,7 +82,7 @@ def _last_scores(trial: Trial, problem: Problem, got: Trace, weights: Array, not
 def _own_update(trial: Trial, problem: Problem, got: Trace, note: str) -> None:
     """The step must follow from the moments returned. The gradient's rounding does not blur this."""
     start, count = slips.packed(problem.start)[0], problem.start.count + 1.0
-    m, v = (Ball.given(moment, trial.rounding) for moment in slips.packed(got.final)[1:])
+    m, v = (ErrorBall.given(moment, trial.rounding) for moment in slips.packed(got.final)[1:])
     weights = slips.unpacked(problem, start - slips.update(problem, m.value, v.value, count))
     expected = replace(got, final=replace(got.final, weights=weights))
     bounds = _layer_bounds(problem, "weights", RUNS * slips.weight_slips(problem, start, m, v, count))

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gateclock.models.arrays import Array
 from gateclock.models.quasiregular.problem import CURVES, Problem
+from gateclock.models.support.arrays import Array
 from gateclock.properties.quasiregular import slips
 from gateclock.properties.trial import Rounding
 
@@ -28,7 +28,7 @@ _BLOCK_ENTRIES = 2**15
 
 
 @dataclass(frozen=True)
-class Allowance:
+class DriftAllowance:
     """Gaps allowed in the curves (4, steps + 1) and the last state. Those not decided are infinite."""
 
     curves: Array
@@ -41,14 +41,16 @@ class Allowance:
 
 
 @np.errstate(all="ignore")
-def allowance(problem: Problem, steps: int, rounding: Rounding) -> Allowance:
+def allowance(problem: Problem, steps: int, rounding: Rounding) -> DriftAllowance:
     """The gaps allowed on this run, whatever the order of its sums and wherever it is resumed."""
     state = slips.packed(problem.start)
     curves = np.full((len(CURVES), steps + 1), np.inf)
     curves[:, 0] = RUNS * slips.score_slips(problem, state[0], rounding)
     final = RUNS * (rounding.unit * np.abs(state) + rounding.flush)
     if steps == 1:  # nothing has grown yet, and the scores can be checked at the weights returned
-        return Allowance(curves, RUNS * slips.step_slips(problem, state, problem.start.count + 1.0, rounding))
+        return DriftAllowance(
+            curves, RUNS * slips.step_slips(problem, state, problem.start.count + 1.0, rounding)
+        )
     # More probes give a tighter bound, and cost little on a small network.
     probes = np.stack([state] * (24 if state.size < 300 else 6))
     random = np.random.default_rng(0)
@@ -75,9 +77,9 @@ def allowance(problem: Problem, steps: int, rounding: Rounding) -> Allowance:
         trusted = np.logical_and.accumulate(_nearly_linear(problem, states[1:], gaps, counts))
         curves[:, times[trusted]] = allowed[trusted].T
         if not trusted.all():
-            return Allowance(curves, np.full_like(state, np.inf))
+            return DriftAllowance(curves, np.full_like(state, np.inf))
         final = gaps[-1] + RUNS * pushes[-1] / math.sqrt(state.size)
-    return Allowance(curves, final)
+    return DriftAllowance(curves, final)
 
 
 def _nearly_linear(problem: Problem, states: Array, gaps: Array, counts: Array) -> NDArray[np.bool_]:

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gateclock.models.arrays import Array
 from gateclock.models.quasiregular.experiments import Experiment, initial_state
 from gateclock.models.quasiregular.problem import Problem, State, Weights
+from gateclock.models.support.arrays import Array
 from gateclock.properties.choices import Choices
 from gateclock.properties.model import Case
 from gateclock.properties.quasiregular import slips

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gateclock.models.arrays import Array
 from gateclock.models.quasiregular.problem import Mask, Problem, State, Weights, weight_shapes
-from gateclock.properties.quasiregular.balls import Ball
+from gateclock.models.support.arrays import Array
+from gateclock.properties.quasiregular.balls import ErrorBall
 from gateclock.properties.trial import Rounding
 
 # The rounding of beta, of 1 - beta and of each product and sum. It is relative to the old moment and the
@@ -67,11 +67,13 @@ def step_slips(problem: Problem, states: Array, count: Any, rounding: Rounding) 
     m_slip = (1 - problem.beta1) * g_slip + units * (np.abs(m) + reach) + rounding.flush
     v_slip = (1 - problem.beta2) * g_slip * (np.abs(g) + reach) + units * (v + reach**2) + rounding.flush
     m, v = moments(problem, m, v, g)
-    moved = weight_slips(problem, weights, Ball(m, m_slip, rounding), Ball(v, v_slip, rounding), count)
+    moved = weight_slips(
+        problem, weights, ErrorBall(m, m_slip, rounding), ErrorBall(v, v_slip, rounding), count
+    )
     return np.stack([moved, m_slip, v_slip], axis=-2)
 
 
-def weight_slips(problem: Problem, weights: Array, m: Ball, v: Ball, count: Any) -> Array:
+def weight_slips(problem: Problem, weights: Array, m: ErrorBall, v: ErrorBall, count: Any) -> Array:
     """How far `weights` less the update may be off, if the new moments lie in these balls."""
     unit = m.rounding.unit
     (c1, c1_slip), (c2, c2_slip) = (_correction(beta, count, unit) for beta in (problem.beta1, problem.beta2))
@@ -93,7 +95,7 @@ def scores(problem: Problem, weights: Array) -> Array:
 
 def score_slips(problem: Problem, weights: Array, rounding: Rounding) -> Array:
     # The offset may be a difference of two means, so the regularity's sum rounds at its own size.
-    f = Ball.given(problem.f_heldout, rounding)
+    f = ErrorBall.given(problem.f_heldout, rounding)
     train, regular, exceptional, offset = _scores(problem, _rounded(problem, weights, rounding), f)
     # Either risk may be the sum over all points less the other's, and then both sums round at the whole size.
     counts = np.count_nonzero(~problem.exceptional), np.count_nonzero(problem.exceptional)
@@ -112,17 +114,19 @@ def _correction(beta: float, count: Any, unit: float) -> tuple[Any, Any]:
     return correction, error / np.maximum(correction - error, 0)
 
 
-def _rounded(problem: Problem, weights: Array, rounding: Rounding) -> list[Ball]:
+def _rounded(problem: Problem, weights: Array, rounding: Rounding) -> list[ErrorBall]:
     a, b = problem.widths
     # A sum may start from its bias, which then meets a rounding for each term.
     units = 1, 2, 1, a + 1, 1, b + 1
-    return [Ball.given(layer, rounding, k) for layer, k in zip(layers(problem, weights), units, strict=True)]
+    return [
+        ErrorBall.given(layer, rounding, k) for layer, k in zip(layers(problem, weights), units, strict=True)
+    ]
 
 
 def forward(network: list[Any], x: Array) -> tuple[Any, Any, Any]:
     """Activations and outputs, with a column for each point."""
     w1, b1, w2, b2, w3, b3 = network
-    tanh = Ball.tanh if isinstance(w1, Ball) else np.tanh
+    tanh = ErrorBall.tanh if isinstance(w1, ErrorBall) else np.tanh
     h1 = tanh(w1 * x + b1.mT)
     h2 = tanh(w2 @ h1 + b2.mT)
     return h1, h2, w3 @ h2 + b3

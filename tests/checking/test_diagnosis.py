@@ -82,7 +82,7 @@ def test_a_failure_that_does_not_recur_is_still_a_failure(one_property):
 
 def test_the_referee_clears_an_engine_when_the_reference_is_wrong():
     single_step = [prop for prop in MODEL.properties if prop.name == "single-step"]
-    model = replace(MODEL, properties=single_step, references=[FAULTY["m_decay_doubled"]()], gate=None)
+    model = replace(MODEL, properties=single_step, references=[FAULTY["m_decay_doubled"]()], proofs=None)
     report = gateclock.check(train, model=model)
     assert report.verdict == "inconclusive"
     assert report.failures[0].kind == "reference at fault"
@@ -91,7 +91,7 @@ def test_the_referee_clears_an_engine_when_the_reference_is_wrong():
 def test_a_lost_tail_of_the_size_of_float32_rounding_is_not_put_down_to_float32():
     case = gateclock.Case(gateclock.problem("p1", beta=1, z0=-20), 1)
     prop = replace(MODEL.properties[0], planned=lambda random: [case])
-    model = replace(MODEL, properties=[prop], gate=None)
+    model = replace(MODEL, properties=[prop], proofs=None)
     cause = gateclock.check(FAULTY["sigmoid_through_tanh"](), model=model).failures[0].cause
     assert "loses its tail" in cause
     assert "float32" not in cause

@@ -12,9 +12,9 @@ import pytest
 from catalogue.plain import train
 
 import gateclock
-from gateclock.files import read_record
 from gateclock.properties.gated.model import MODEL
 from gateclock.report.result import Report
+from gateclock.support.files import read_record
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / "docs/certificate.schema.json").read_text())

@@ -14,9 +14,9 @@ import pytest
 import torch
 
 from gateclock import InputError
-from gateclock.checking.messages import packed
-from gateclock.models.encoding import decode, encode
-from gateclock.models.trees import branches_of, copied, first_difference
+from gateclock.checking.worker_messages import packed
+from gateclock.models.support.encoding import decode, encode
+from gateclock.models.support.trees import branches_of, copied, first_difference
 from gateclock.report.records import CallRecord
 
 
@@ -184,10 +184,10 @@ def test_what_cannot_be_saved_is_named():
 def test_arrays_alone_never_import_torch(python):
     script = """
 import sys, numpy
-from gateclock.checking import messages, worker
-from gateclock.models import encoding, trees
+from gateclock.checking import worker, worker_messages
+from gateclock.models.support import encoding, trees
 tree = {"x": numpy.ones((3, 2)).T}
-messages.packed(tree)
+worker_messages.packed(tree)
 assert trees.first_difference(trees.copied(tree), encoding.decode(encoding.encode(tree), [], "it")) is None
 assert "torch" not in sys.modules
 """

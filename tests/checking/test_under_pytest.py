@@ -12,16 +12,16 @@ SUITE = """
     from correct_trainer import train
     from gateclock.properties.gated.model import MODEL
     quick = [prop for prop in MODEL.properties if prop.name in ("span", "resuming", "batch")]
-    model = dataclasses.replace(MODEL, properties=quick, gate={gate})
+    model = dataclasses.replace(MODEL, properties=quick, proofs={proofs})
     test_mine = gateclock.suite({engine}, model=model)
 """
 
 
 @pytest.fixture
 def suite(engine_file, tmp_path, python):
-    def run(*options, engine="train", gate="None"):
+    def run(*options, engine="train", proofs="None"):
         engine_file("")
-        (tmp_path / "test_mine.py").write_text(textwrap.dedent(SUITE).format(engine=engine, gate=gate))
+        (tmp_path / "test_mine.py").write_text(textwrap.dedent(SUITE).format(engine=engine, proofs=proofs))
         ended = python("-m", "pytest", *options)
         return ended, json.loads((tmp_path / "reports/certificate.json").read_text())
 
@@ -124,7 +124,7 @@ class TestInAClass:
 
 
 def write_suites(folder, more=""):
-    (folder / "test_mine.py").write_text(textwrap.dedent(SUITE).format(engine="train", gate=None) + more)
+    (folder / "test_mine.py").write_text(textwrap.dedent(SUITE).format(engine="train", proofs=None) + more)
 
 
 def reports_in(folder):
@@ -162,6 +162,6 @@ def test_a_pass_is_withdrawn_when_its_tests_cannot_be_imported(suite, python, tm
 def test_a_suite_whose_every_property_is_unclaimed_is_no_green_run(python, engine_file, tmp_path):
     engine_file("")
     only_batch = textwrap.dedent(SUITE).replace('"span", "resuming", "batch"', '"batch",')
-    (tmp_path / "test_mine.py").write_text(only_batch.format(engine="train", gate=None))
+    (tmp_path / "test_mine.py").write_text(only_batch.format(engine="train", proofs=None))
     ended = python("-m", "pytest")
     assert ended.code == 1 and "no property applies" in ended.out

@@ -15,21 +15,21 @@ from catalogue.plain import train
 import gateclock
 from gateclock.checking import fuzzing
 from gateclock.checking.case_files import case_record
-from gateclock.checking.subject import Subject, Target
+from gateclock.checking.engine_under_test import Subject, Target
 from gateclock.engines.gated.reduced import reduced
-from gateclock.loading import load_engine
 from gateclock.properties.findings import Cause
 from gateclock.properties.gated.bounds import allowance
 from gateclock.properties.gated.model import MODEL
 from gateclock.properties.trial import Rounding
-from gateclock.report.assembling import assemble
-from gateclock.report.records import Outcome, Plan
+from gateclock.report.from_outcomes import assemble
+from gateclock.report.records import CheckPlan, StepOutcome
+from gateclock.support.loading import load_engine
 
 PROPERTIES = {prop.name: prop for prop in MODEL.properties}
 
 
 def only(name, **changes):
-    return replace(MODEL, properties=[PROPERTIES[name]], gate=None, **changes)
+    return replace(MODEL, properties=[PROPERTIES[name]], proofs=None, **changes)
 
 
 def scaled(problem, steps, factor=2.0):
@@ -138,8 +138,8 @@ def test_a_pass_says_what_was_declined():
 
 
 def test_a_step_that_failed_once_has_failed():
-    outcomes = [Outcome(step="one", status="fail"), Outcome(step="one", status="pass")]
-    assert assemble(Plan(seed=0, steps=["one"]), outcomes).verdict == "fail"
+    outcomes = [StepOutcome(step="one", status="fail"), StepOutcome(step="one", status="pass")]
+    assert assemble(CheckPlan(seed=0, steps=["one"]), outcomes).verdict == "fail"
 
 
 def test_the_longest_named_run_replays():

@@ -175,7 +175,7 @@ MODEL_FILE = """
 import sys
 from dataclasses import replace
 from gateclock.properties.gated.model import MODEL as GATED
-MODEL = replace(GATED, gate=None, properties=[p for p in GATED.properties if p.name == "span"], {})
+MODEL = replace(GATED, proofs=None, properties=[p for p in GATED.properties if p.name == "span"], {})
 """
 
 
@@ -339,7 +339,9 @@ def test_a_slow_engine_gets_the_long_run_too():
         return train(problem, steps)
 
     (named,) = (prop for prop in GATED.properties if prop.name == "named-runs")
-    model = replace(GATED, properties=[replace(named, planned=lambda _: named.planned(None)[-2:])], gate=None)
+    model = replace(
+        GATED, properties=[replace(named, planned=lambda _: named.planned(None)[-2:])], proofs=None
+    )
     assert gateclock.check(engine, model=model, explain=False).verdict == "fail"
 
 
@@ -412,7 +414,7 @@ LAZY = "def engine(problem, steps):\n    import late\n    return train(problem, 
 
 
 def test_the_report_fingerprints_the_modules_that_the_engine_imports(engine_file, tmp_path):
-    model, hashes = replace(GATED, properties=GATED.properties[-2:-1], gate=None), []
+    model, hashes = replace(GATED, properties=GATED.properties[-2:-1], proofs=None), []
     for text in ("A = 1", "A = 22"):
         (tmp_path / "late.py").write_text(text)
         hashes.append(gateclock.check(engine_file(LAZY), model=model).engines[0].modules)

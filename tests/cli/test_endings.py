@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from gateclock.gated import certifying, predicting, running
-from gateclock.gated.reproduction import figures
+from gateclock.studies.gated import certifying, predicting, running
+from gateclock.studies.gated.reproduction import figures
 
 GATECLOCK = "-m", "gateclock"
 BUFFERED = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
@@ -47,7 +47,7 @@ def test_a_lack_of_memory_is_one_line(cli, monkeypatch):
 
 
 def test_an_internal_error_has_an_exit_code_of_its_own(cli, monkeypatch):
-    monkeypatch.setattr(predicting, "predict_subject", lambda *_, **__: {}["key"])
+    monkeypatch.setattr(predicting, "predict_labelled", lambda *_, **__: {}["key"])
     ended = cli("predict", "p1", "--json")
     assert (ended.code, ended.out) == (3, "")
     assert "KeyError" in ended.err and "internal error" in ended.err.splitlines()[-1]
@@ -68,7 +68,7 @@ def test_bad_usage_points_to_the_commands_own_help(cli):
 @pytest.mark.parametrize(
     ("command", "module", "work"),
     [
-        ("predict p1", predicting, "predict_subject"),
+        ("predict p1", predicting, "predict_labelled"),
         ("run p1 --engine reduced", running, "predict_subject"),
         ("certify p1", certifying, "certify_problem"),
         ("reproduce gate-clock", figures, "predictions"),

@@ -14,7 +14,7 @@ from scipy.integrate import solve_ivp
 import gateclock
 from gateclock.certificates.gated import objective as model
 from gateclock.certificates.gated import slow_flow as derivation
-from gateclock.gated.slow_clock import Mode, flow
+from gateclock.studies.gated.slow_clock import SlowMode, flow
 
 
 @cache
@@ -32,7 +32,7 @@ def between(low, high):
 
 
 modes = st.builds(
-    Mode,
+    SlowMode,
     gram=between(0.1, 10),
     theta=between(-3, 3),
     p=st.integers(1, 4),

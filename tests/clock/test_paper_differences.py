@@ -11,7 +11,7 @@ from gateclock.certificates.gated import objective as model
 from gateclock.certificates.gated.slow_flow import sign_of_loss_term
 from gateclock.engines.gated.modal import modal
 from gateclock.engines.gated.reduced import reduced
-from gateclock.gated.slow_clock import approximate_clock
+from gateclock.studies.gated.slow_clock import approximate_clock
 
 
 def times(clock):

@@ -8,8 +8,8 @@ import pytest
 
 import gateclock
 from gateclock.engines.gated.modal import path
-from gateclock.gated.following import Follower, follow_modal
 from gateclock.models.gated.endpoint import endpoint_of
+from gateclock.studies.gated.curve_follower import Follower, follow_modal
 
 NONE = (None, None, None)
 DEVELOPMENT = [

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from gateclock.gated.reproduction import figures, reproducing
+from gateclock.studies.gated.reproduction import figures, reproducing
 
 
 @pytest.fixture(scope="module")

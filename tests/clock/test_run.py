@@ -7,8 +7,8 @@ import pytest
 
 import gateclock
 from gateclock.engines.gated.modal import modal
-from gateclock.gated.running import differences
-from gateclock.gated.training import EngineError, Trainer
+from gateclock.studies.gated.chunked_training import ChunkedTrainer, EngineError
+from gateclock.studies.gated.running import differences
 
 SHORT = {"steps": 82_000}
 
@@ -203,7 +203,7 @@ def test_chunks_use_the_batch_and_leave_out_a_run_that_has_diverged():
         sizes.append(len(problems))
         return [modal(problem, steps) for problem in problems]
 
-    trainer = Trainer(gateclock.declare(batch=batch)(lambda problem, steps: modal(problem, steps)))
+    trainer = ChunkedTrainer(gateclock.declare(batch=batch)(lambda problem, steps: modal(problem, steps)))
     problems = [gateclock.problem("p1", eta=eta) for eta in (0.02, 30, 0.01)]
     chunks = list(trainer.chunks(problems, 2500, 1000))
     assert ([reached for reached, _ in chunks], sizes) == ([1000, 2000, 2500], [3, 2, 2])
@@ -213,7 +213,7 @@ def test_chunks_use_the_batch_and_leave_out_a_run_that_has_diverged():
 
 
 def test_a_batch_of_the_wrong_length_is_refused():
-    trainer = Trainer(gateclock.declare(batch=lambda problems, steps: [])(lambda problem, steps: None))
+    trainer = ChunkedTrainer(gateclock.declare(batch=lambda problems, steps: [])(lambda problem, steps: None))
     with pytest.raises(EngineError, match="a batch of 2 returned 0 results"):
         next(trainer.chunks([gateclock.problem()] * 2, 10, 10))
 

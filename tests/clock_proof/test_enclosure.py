@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clock_proof.exact_run import Exact, inner, matrix, polar, precise
-from gateclock.certificates.gated.clock import risks, stepping
-from gateclock.certificates.gated.clock.following import BLUR_LIMIT, follow, legs
+from gateclock.certificates.gated.clock import enclosed_run, risks
+from gateclock.certificates.gated.clock.legs import BLUR_LIMIT, follow, legs
 from gateclock.certificates.gated.clock.modes import diagonalise
 from gateclock.models.gated import tasks
 from gateclock.models.gated.endpoint import scales_of
@@ -64,7 +64,7 @@ def assert_enclosed(problem, steps, *, modes=None, start=None, every=20, blur_li
     rule_basis, memory_basis = polar(modes.rule_basis.value), polar(modes.memory_basis.value)
     data = modes.constants, modes.sigma, modes.target, modes.decay
     q, m, z, radius = modes.q.copy(), modes.m.copy(), modes.z, modes.radius
-    scratch = np.empty((every, len(q))), np.empty((stepping.LEDGER_ROWS, every))
+    scratch = np.empty((every, len(q))), np.empty((enclosed_run.LEDGER_ROWS, every))
     run, t = exact.run(steps, start), 0
     for block in follow(legs(modes, steps, blur_limit), heldout):
         for *bounds, low, high in zip(*np.vstack(block[1:4]).tolist(), strict=True):
@@ -80,7 +80,7 @@ def assert_enclosed(problem, steps, *, modes=None, start=None, every=20, blur_li
                     inner(q_gap, q_gap) + inner(m_gap, m_gap) + (point.z - z) * (point.z - z)
                     <= arb(radius) ** 2
                 ), t
-                count, z, radius = stepping.advance(*data, q, m, z, radius, np.inf, *scratch)
+                count, z, radius = enclosed_run.advance(*data, q, m, z, radius, np.inf, *scratch)
                 if count < every:
                     return t + 1
             t += 1

@@ -11,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from clock_proof.exact_run import matrix, polar, precise
-from gateclock.certificates.gated.clock import bounds, curvature, matrices, sigmoid, stepping
+from gateclock.certificates.gated.clock import bounds, curvature, enclosed_run, matrices, sigmoid
 from gateclock.certificates.gated.clock.bounds import TINY, UNIT, Bound
 from gateclock.models.gated.endpoint_kernels import observe_rows
 
@@ -48,7 +48,7 @@ def test_the_rules_hold_at_the_corners(x, x_error, x_sign, y, y_error, y_sign):
     assert low <= exact_x <= high
 
 
-@pytest.mark.parametrize("compiled", [stepping.advance, observe_rows])
+@pytest.mark.parametrize("compiled", [enclosed_run.advance, observe_rows])
 def test_the_compiler_may_not_reorder_or_assume_away_nan(compiled):
     assert not compiled.targetoptions.get("fastmath")
 

@@ -11,12 +11,12 @@ from clock_proof.exact_run import Exact, precise
 from gateclock.certificates.gated.clock.proving import prove_clock, recheck_clock
 from gateclock.certificates.gated.clock.records import TIMES, ClockProof
 from gateclock.engines.gated.reduced import reduced
-from gateclock.files import read_record
-from gateclock.models.errors import InputError
 from gateclock.models.gated import tasks
 from gateclock.models.gated.endpoint import Thresholds, endpoint_of
 from gateclock.models.gated.problem import State
 from gateclock.models.gated.runs import NAMED, PROFILES
+from gateclock.models.support.errors import InputError
+from gateclock.support.files import read_record
 
 DEV = NAMED["dev"].problem(tasks.scalar())
 # A run that memorises, waits and takes over within 3,000 stable steps.

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from gateclock.certificates.gated.clock.reading import Reader
+from gateclock.certificates.gated.clock.proved_times import Reader
 from gateclock.certificates.gated.clock.records import TIMES
 from gateclock.certificates.gated.clock.risks import Envelope
 from gateclock.models.gated.endpoint import CATEGORIES, Thresholds, endpoint

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from mutation.rules import RULES
 
-from gateclock.loading import load_engine
+from gateclock.support.loading import load_engine
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 LOGISTIC = ("--model", f"{EXAMPLES}/logistic/model.py:MODEL")

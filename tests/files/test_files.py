@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gateclock import InputError
-from gateclock.files import read_bytes, read_json, write_text, writing
+from gateclock.support.files import read_bytes, read_json, write_text, writing
 
 
 @pytest.fixture(params=["hard links", "no hard links"])
@@ -60,7 +60,7 @@ def test_a_kill_leaves_the_old_file_and_nothing_that_looks_like_a_new_one(python
     (tmp_path / "report.json").write_text("old")
     script = """
 import os, pathlib, signal
-from gateclock.files import writing
+from gateclock.support.files import writing
 with writing(pathlib.Path("report.json"), replace=True) as scratch:
     scratch.write_text("half")
     os.kill(os.getpid(), signal.SIGKILL)
@@ -73,7 +73,7 @@ def test_a_disk_that_fills_midway_keeps_the_old_file(python, tmp_path):
     (tmp_path / "report.json").write_text("old")
     script = """
 import pathlib, resource
-from gateclock.files import write_text
+from gateclock.support.files import write_text
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 write_text(pathlib.Path("report.json"), "x" * 5000, replace=True)
 """
@@ -94,7 +94,7 @@ def test_a_disk_found_full_only_on_flushing_leaves_nothing(tmp_path, monkeypatch
 def test_an_unwritable_folder_is_one_line(python, tmp_path):
     script = """
 import os, pathlib
-from gateclock.files import write_text
+from gateclock.support.files import write_text
 os.chmod(".", 0o555)
 if os.getuid() == 0:  # root may write anywhere
     os.setuid(65534)
@@ -117,7 +117,7 @@ def test_a_file_past_the_limit_is_refused_under_a_memory_cap(python, tmp_path):
         file.truncate(2**31)  # sparse, so it takes no disk
     script = """
 import pathlib, resource
-from gateclock.files import read_bytes
+from gateclock.support.files import read_bytes
 resource.setrlimit(resource.RLIMIT_AS, (2**28, 2**28))
 read_bytes(pathlib.Path("huge"))
 """

@@ -3,7 +3,7 @@
 import hashlib
 import zipfile
 
-from gateclock.loading import changed_modules
+from gateclock.support.loading import changed_modules
 
 ENGINE = """
 import json, numpy
@@ -14,7 +14,7 @@ def train():
 """
 PROBE = """
 import json, pathlib, sys
-from gateclock.loading import load_engine, user_modules
+from gateclock.support.loading import load_engine, user_modules
 
 sys.path.append("library.zip")
 train = load_engine("engine.py:train", {})

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import gateclock
-from gateclock.gated.registry.plans import read_plan
+from gateclock.studies.gated.registry.plans import read_plan
 
 SAMPLE = Path(__file__).with_name("registry-1")
 

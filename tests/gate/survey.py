@@ -12,12 +12,12 @@ from dataclasses import replace
 import numpy as np
 
 from gateclock.certificates.gated.checker.claims import check
-from gateclock.certificates.gated.gate import certify_problem
-from gateclock.certificates.gated.quick import gate_verdict, two_point_verdicts
+from gateclock.certificates.gated.quick_verdict import gate_verdict, two_point_verdicts
 from gateclock.certificates.gated.sharpness import Minima
-from gateclock.gated.run_files import load_task
-from gateclock.gated.sweeps.batches import Batch, compute
+from gateclock.certificates.gated.step_size import certify_problem
 from gateclock.models.gated.runs import Run
+from gateclock.studies.gated.run_files import load_task
+from gateclock.studies.gated.sweeps.batches import SweepBatch, compute
 
 from .simulation import first_unstable
 
@@ -59,7 +59,7 @@ def findings(run, *, verify):
     claimed, eta_max = certificate.path_proof.first_unstable, certificate.eta_max
     again = eta_max and replace(problem, eta=eta_max)
     two_points = two_point_verdicts(task, [run]) == ["certified"]
-    swept = compute(Batch(task, np.zeros(1, int), [run]))["gate_verdict"][0]
+    swept = compute(SweepBatch(task, np.zeros(1, int), [run]))["gate_verdict"][0]
     found = {
         "runs": True,
         verdict: True,

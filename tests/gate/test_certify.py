@@ -8,8 +8,8 @@ import pytest
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import gateclock
-from gateclock.gated import certifying
-from gateclock.models import limits
+from gateclock.models.support import limits
+from gateclock.studies.gated import certifying
 
 FORMATS = Path(__file__).parents[1] / "formats"
 SHORT = "--set", "steps=100"
@@ -143,7 +143,7 @@ def test_bad_input_is_one_line(cli, tmp_path):
 def test_the_page_shows_each_verdict_and_keeps_the_label_as_text(keys):
     certificate = gateclock.certify("p1", steps=100, **keys).certificate.model_copy(update={"label": "<b>x"})
     pages = Environment(
-        loader=PackageLoader("gateclock.pages", "."), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader("gateclock.support.pages", "."), autoescape=True, undefined=StrictUndefined
     )
     page = pages.get_template("gate.html").module.certificate(certificate)
     assert "&lt;b&gt;x" in page

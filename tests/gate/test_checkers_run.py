@@ -12,7 +12,7 @@ import gateclock
 from gate.references import random_problem
 from gateclock.certificates.gated.checker import axes, orbit
 from gateclock.certificates.gated.checker.claims import check
-from gateclock.certificates.gated.checker.landscape import Model
+from gateclock.certificates.gated.checker.landscape import ExactInputs
 from gateclock.certificates.gated.checker.recurrence import falling_exp
 from gateclock.certificates.gated.checker.times import Clock
 from gateclock.certificates.gated.records import Inputs
@@ -21,7 +21,7 @@ from gateclock.models.gated.endpoint import Thresholds, endpoint, scales_of
 
 def models(problem):
     rows = replace(problem, phi_train=problem.phi_heldout, y_train=problem.y_heldout, theta=None)
-    return [Model(Inputs.of(one, heldout=False)) for one in (problem, rows)]
+    return [ExactInputs(Inputs.of(one, heldout=False)) for one in (problem, rows)]
 
 
 @pytest.mark.parametrize("bits", [150, 210, 900])

@@ -7,14 +7,14 @@ import pytest
 
 import gateclock
 from gate.references import assert_encloses, flint_sharpness, random_problem
-from gateclock.certificates.gated import quick
+from gateclock.certificates.gated import quick_verdict
 from gateclock.certificates.gated.checker.claims import check
 from gateclock.certificates.gated.flow import resting_points
-from gateclock.certificates.gated.gate import certify_problem
 from gateclock.certificates.gated.margins import fixed_point_radius
 from gateclock.certificates.gated.modes import Modes
-from gateclock.certificates.gated.quick import gate_verdict, two_point_verdicts
+from gateclock.certificates.gated.quick_verdict import gate_verdict, two_point_verdicts
 from gateclock.certificates.gated.sharpness import Minima
+from gateclock.certificates.gated.step_size import certify_problem
 from gateclock.engines.gated.modal import modal
 from gateclock.models.gated import tasks
 from gateclock.models.gated.runs import Run
@@ -234,8 +234,8 @@ def test_many_cells_get_the_verdicts_of_each_alone_without_high_precision(task, 
         largest = Minima(problem).reached_from(problem.start).eta_max()
         runs += [Run(**keys, eta=0.98 * largest), Run(**keys, eta=1.02 * largest)]
         expected += ["certified", "refused"]
-    monkeypatch.setattr(quick, "_ENTRIES", 20)
-    monkeypatch.delattr(quick, "_exactly")
+    monkeypatch.setattr(quick_verdict, "_ENTRIES", 20)
+    monkeypatch.delattr(quick_verdict, "_exactly")
     assert two_point_verdicts(task, runs) == expected
 
 
@@ -270,7 +270,7 @@ def test_the_quick_gates_ball_holds_the_fixed_point_from_any_centre(seed):
 def test_the_quick_gate_is_light_to_import(python):
     ended = python(
         "-c",
-        "import sys, gateclock; from gateclock.certificates.gated.quick import gate_verdict\n"
+        "import sys, gateclock; from gateclock.certificates.gated.quick_verdict import gate_verdict\n"
         "print(gate_verdict(gateclock.problem('p1'), 10), {'sympy', 'mpmath', 'torch'} & set(sys.modules))",
     )
     assert ended.out == "certified set()\n"

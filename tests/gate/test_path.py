@@ -11,9 +11,9 @@ from gate.simulation import first_unstable
 from gate.survey import findings, random_run
 from gateclock.certificates.gated.checker.claims import check
 from gateclock.certificates.gated.clock.path import PathWatch
-from gateclock.certificates.gated.gate import certify_problem
-from gateclock.certificates.gated.records import GateCertificate
-from gateclock.certificates.gated.searching import largest_passing
+from gateclock.certificates.gated.records import StepSizeCertificate
+from gateclock.certificates.gated.step_search import largest_passing
+from gateclock.certificates.gated.step_size import certify_problem
 
 SPIKE = {"q0": 5, "lambda_m": 0.2, "steps": 3000}  # it passes at both points, and passes 2 on its way
 TWO_MINIMA = {"lambda_q": 0.003, "eta": 0.9}
@@ -25,7 +25,7 @@ def certificate(**keys):
 
 
 def failing(honest, **changes):
-    forged = GateCertificate(**honest.model_dump() | changes)
+    forged = StepSizeCertificate(**honest.model_dump() | changes)
     return {claim.field for claim in check(forged) if not claim.holds}
 
 

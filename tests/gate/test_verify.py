@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import gateclock
 from gateclock.certificates.gated.checker.claims import check
-from gateclock.certificates.gated.records import Box, GateCertificate, Inputs
-from gateclock.models.trees import leaves
+from gateclock.certificates.gated.records import Box, Inputs, StepSizeCertificate
+from gateclock.models.support.trees import leaves
 
 FORMATS = Path(__file__).parents[1] / "formats"
 SMALL = {"n": 5, "k": 2, "q0": 0.25, "z0": -0.1, "eta": 0.01}
@@ -62,7 +62,7 @@ def forged(name, changes):
 
 
 def failing(name, changes):
-    return {claim.field for claim in check(GateCertificate(**forged(name, changes))) if not claim.holds}
+    return {claim.field for claim in check(StepSizeCertificate(**forged(name, changes))) if not claim.holds}
 
 
 def times(factor):

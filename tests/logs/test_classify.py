@@ -24,8 +24,8 @@ from logs.samples import (
 import gateclock
 from gateclock import InputError, classify
 from gateclock.engines.gated.reduced import reduced
-from gateclock.logs.names import meaning
 from gateclock.models.gated.endpoint import endpoint_of
+from gateclock.studies.logs.names import meaning
 
 
 def test_the_command_says_what_it_took_and_assumed(cli, tmp_path):

@@ -6,8 +6,8 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from gateclock.pool import completed
-from gateclock.terminal import progress, table
+from gateclock.support.pool import completed
+from gateclock.support.terminal import progress, table
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # as pytest has it
 

@@ -2,10 +2,10 @@
 
 import torch
 
+from gateclock.properties.pair.baseline import CallBaseline, tensors
 from gateclock.properties.pair.calls import observe
 from gateclock.properties.pair.example import Recipe
-from gateclock.properties.pair.pair import Pair
-from gateclock.properties.pair.yardstick import Yardstick, tensors
+from gateclock.properties.pair.reference_setup import ReferenceSetup
 
 SEEDS = 5
 
@@ -39,11 +39,11 @@ RULES = {
 
 def rejections(entry):
     """For each rule, whether it rejects the entry. An exception rejects it."""
-    pair, rejected = Pair(entry.reference, entry.inputs), dict.fromkeys(RULES, False)
+    pair, rejected = ReferenceSetup(entry.reference, entry.inputs), dict.fromkeys(RULES, False)
     for seed in range(SEEDS):
-        yardstick = Yardstick(pair, pair.variant(Recipe(seed=seed)).call, 0.0)
-        expected, exact = tensors(yardstick.expected), tensors(yardstick.exact)
-        got = attempted(lambda call=yardstick.call: observe(entry.candidate, call).values)
+        baseline = CallBaseline(pair, pair.variant(Recipe(seed=seed)).call, 0.0)
+        expected, exact = tensors(baseline.expected), tensors(baseline.exact)
+        got = attempted(lambda call=baseline.call: observe(entry.candidate, call).values)
         for name, rule in RULES.items():
             rejected[name] |= not all(
                 attempted(
@@ -53,7 +53,7 @@ def rejections(entry):
                 )
                 for key in expected
                 # A test compares the gradients that a training step returns, and not those it leaves behind.
-                if yardstick.call.differentiated or not key.startswith("the gradient")
+                if baseline.call.differentiated or not key.startswith("the gradient")
             )
     return rejected
 

@@ -10,8 +10,8 @@ import warnings
 from pathlib import Path
 
 import gateclock
-from gateclock.pool import worker_count
-from gateclock.terminal import table
+from gateclock.support.pool import worker_count
+from gateclock.support.terminal import table
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # as pytest has it
 
@@ -114,7 +114,7 @@ def main():
     warnings.simplefilter("ignore")
     # Imported once, before the processes fork, and kept to one thread each.
     importlib.import_module("torch._dynamo")
-    importlib.import_module("gateclock.checking.verbs")
+    importlib.import_module("gateclock.checking.check_and_replay")
     sys.modules["torch"].set_num_threads(1)
     results = [score(group, given) for group in given.sets]
     return int(not all(results))

@@ -11,15 +11,15 @@ import pytest
 import torch
 
 import gateclock
-from gateclock.checking.fuzzing import _topped_up
-from gateclock.checking.pairings import settings_of
-from gateclock.checking.subject import Target
-from gateclock.models.errors import InputError
-from gateclock.properties.optimizer.driving import Run
+from gateclock.checking.engine_under_test import Target
+from gateclock.checking.fuzz_turns import topped_up
+from gateclock.checking.pair_options import settings_of
+from gateclock.models.support.errors import InputError
 from gateclock.properties.optimizer.model import optimizer_model
-from gateclock.properties.optimizer.settings import Terms
+from gateclock.properties.optimizer.run_driver import OptimizerRun
+from gateclock.properties.optimizer.settings import SharedSettings
 from gateclock.properties.optimizer.signatures import signature_of
-from gateclock.report.rule import Evidence
+from gateclock.report.pass_rule import Evidence
 from optimizers import adams
 from optimizers.known import FAULTS, check_one
 
@@ -28,8 +28,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "optimizers" / "my_adamw.py"
 
 
 def keywords(candidate, reference, fixed, **settings):
-    terms = Terms(signature_of(candidate, "candidate"), signature_of(reference, "reference"), fixed)
-    run = terms.restricted(Run(settings=settings))
+    terms = SharedSettings(signature_of(candidate, "candidate"), signature_of(reference, "reference"), fixed)
+    run = terms.restricted(OptimizerRun(settings=settings))
     return terms.for_candidate(run).settings, terms.for_reference(run).settings, list(terms.notes())
 
 
@@ -138,5 +138,5 @@ def test_a_property_that_fuzzing_had_no_time_for_is_tried_and_not_called_inappli
     model = optimizer_model(AdamW, {}, "float32")
     (resume,) = [one for one in model.properties if one.name == "resume"]
     target = Target(FAULTS["state lost"][0], replace(model, properties=[resume]))
-    (turn,) = _topped_up(target, {"resume": Evidence(optional=1)}, 0)
+    (turn,) = topped_up(target, {"resume": Evidence(optional=1)}, 0)
     assert turn.result.failure

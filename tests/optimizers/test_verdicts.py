@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import gateclock
-from gateclock.properties.optimizer.driving import Run, Weight
-from gateclock.properties.optimizer.yardstick import Yardstick
+from gateclock.properties.optimizer.baseline import RunBaseline
+from gateclock.properties.optimizer.run_driver import OptimizerRun, Weight
 from gateclock.properties.pair.operations import describe, summed_terms
 from optimizers import adams
 from optimizers.known import CORRECT, FAULTS, check_one, is_close_after_20_steps
@@ -101,8 +101,8 @@ def test_an_allowance_does_not_shrink_where_parted_runs_cross():
     """In bfloat16 the first gradient cancels the decay exactly, where the noise only changes its sign."""
     start, gradients = torch.tensor([-1.90625]), torch.tensor([[0.57421875], [0.02099609375], [0.50390625]])
     settings = {"lr": 0.25, "weight_decay": 0.3, "momentum": 0.9}
-    run = Run((Weight(start.bfloat16(), gradients.bfloat16()),), settings, watched=(1, 2, 3))
-    allowance = Yardstick(torch.optim.RMSprop, run, 3, 0.0).digits
+    run = OptimizerRun((Weight(start.bfloat16(), gradients.bfloat16()),), settings, watched=(1, 2, 3))
+    allowance = RunBaseline(torch.optim.RMSprop, run, 3, 0.0).digits
     allowance.complete()
     assert (allowance.allowed("weight 0").diff(dim=0) >= 0).all()
 
@@ -115,7 +115,7 @@ def test_float32_inside_float64_is_a_fault_unless_the_reference_has_it_too():
 
 def test_an_entry_that_the_reference_overflows_is_undecided():
     """In float16 both epsilon and this gradient's square are lost, unless a kernel computes in float32."""
-    run = Run((Weight(torch.zeros(1).half(), torch.full((1, 1), -1e-4).half()),), watched=(1,))
-    allowance = Yardstick(torch.optim.Adam, run, 1, 0.0).digits
+    run = OptimizerRun((Weight(torch.zeros(1).half(), torch.full((1, 1), -1e-4).half()),), watched=(1,))
+    allowance = RunBaseline(torch.optim.Adam, run, 1, 0.0).digits
     assert allowance.centre["weight 0"].isinf().all()
     assert allowance.judged({"weight 0": torch.tensor([[1e-3]]).half()})[0].ratio == 0

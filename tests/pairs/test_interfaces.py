@@ -9,10 +9,10 @@ import torch
 
 import gateclock
 from gateclock.checking.attempts import Tally
-from gateclock.checking.pairings import Pairing
-from gateclock.checking.searching import try_drawn
-from gateclock.checking.subject import Subject, Target
-from gateclock.loading import load
+from gateclock.checking.case_search import try_drawn
+from gateclock.checking.engine_under_test import Subject, Target
+from gateclock.checking.pair_options import PairOptions
+from gateclock.support.loading import load
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SIDES = "--reference", "mine.py:eager", "--inputs", "mine.py:inputs"
@@ -80,7 +80,7 @@ def test_a_saved_case_is_tried_on_its_own_pair_alone(checked, tmp_path):
 
 
 def test_a_case_of_large_arguments_is_saved_as_its_recipe(checked, monkeypatch):
-    monkeypatch.setattr("gateclock.models.limits.MAX_SAVED_PAIR_ENTRIES", 10)
+    monkeypatch.setattr("gateclock.models.support.limits.MAX_SAVED_PAIR_ENTRIES", 10)
     sides = {"reference": torch.square, "inputs": lambda n=64: (torch.randn(n),)}
     failure = checked("example", torch.abs, *sides.values()).failure
     assert failure.case.problem["call"]["arguments"] is None and failure.script is None
@@ -97,7 +97,7 @@ def test_the_drawn_cases_clear_the_right_kernel_and_catch_the_wrong_one():
     right, wrong, eager, inputs = example("fused_kernel.py", "fused", "fused_one_block", "eager", "inputs")
 
     def failing(candidate, counts):
-        with Subject(Target(candidate, Pairing(eager, inputs))) as subject:
+        with Subject(Target(candidate, PairOptions(eager, inputs))) as subject:
             drawn = [prop for prop in subject.model.properties if prop.name in counts]
             return [
                 one.name

@@ -8,8 +8,8 @@ import time
 import pytest
 
 from gateclock import InputError
-from gateclock import cluster as connection
-from gateclock.pool import completed, worker_count
+from gateclock.support import cluster as connection
+from gateclock.support.pool import completed, worker_count
 
 
 def test_a_killed_worker_loses_and_doubles_nothing(cluster):
@@ -52,7 +52,7 @@ def test_a_scheduler_that_dies_is_one_line(cluster, python):
     script = f"""
 import os, signal, sys, time
 from gateclock import InputError
-from gateclock.pool import completed
+from gateclock.support.pool import completed
 try:
     results = completed(time.sleep, [0.05] * 100, scheduler={cluster.address!r})
     next(results)

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from gateclock import InputError
-from gateclock.pool import completed, worker_count
+from gateclock.support.pool import completed, worker_count
 
 either = pytest.mark.parametrize("threads", [False, True], ids=["processes", "threads"])
 
@@ -60,7 +60,7 @@ def test_a_killed_worker_is_one_line():
 
 def test_a_script_needs_no_main_guard(python, tmp_path):
     (tmp_path / "script.py").write_text(
-        "from gateclock.pool import completed\n"
+        "from gateclock.support.pool import completed\n"
         "def double(x): return 2 * x\n"
         "print(sorted(completed(double, [1, 2])))\n"
     )
@@ -70,7 +70,7 @@ def test_a_script_needs_no_main_guard(python, tmp_path):
 
 STUCK = """
 import ctypes, os, sys
-from gateclock.pool import completed, worker_count
+from gateclock.support.pool import completed, worker_count
 def stuck(_):
     os.write(1, b"working\\n")
     ctypes.PyDLL(None).sleep(600)  # holds the GIL, as a compiled kernel may
@@ -119,7 +119,8 @@ def living(processes):
 
 KEEPING = """
 import atexit, concurrent.futures, multiprocessing, os, threading, time
-from gateclock import InputError, pool
+from gateclock import InputError
+from gateclock.support import pool
 pool._EXIT_SECONDS = 1
 FORK = multiprocessing.get_context("fork")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gateclock import Unsupported
-from gateclock.engines.quasiregular import kernels, scoring
+from gateclock.engines.quasiregular import heldout_scores, kernels
 from gateclock.engines.quasiregular.backprop import backprop
 from gateclock.engines.quasiregular.exact import exact
 from gateclock.engines.quasiregular.network import Flat
@@ -36,7 +36,7 @@ def test_tanh_is_within_six_units_relatively(precision):
 
 
 def scored(problem, precision="float64"):
-    scorer = scoring.Scorer(
+    scorer = heldout_scores.Scorer(
         problem, Flat(np.concatenate(problem.start.weights, axis=None, dtype=precision), problem.widths)
     )
     scorer()
@@ -64,7 +64,7 @@ def test_a_trained_network_is_interpolated_to_rounding_from_few_points(trained, 
 
 
 def test_without_its_check_the_interpolant_would_be_wrong(trained, monkeypatch):
-    monkeypatch.setattr(scoring, "_limits", lambda *_: (np.inf, np.inf))
+    monkeypatch.setattr(heldout_scores, "_limits", lambda *_: (np.inf, np.inf))
     assert np.abs(scored(trained).output - direct(trained)).max() > 1e-3
 
 

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 from gateclock import InputError
-from gateclock.files import locked
 from gateclock.models.quasiregular.problem import CURVES
-from gateclock.quasiregular import Experiment, depth, paper, reproducing, runs
+from gateclock.quasiregular import Experiment, depth
+from gateclock.studies.quasiregular import paper, reproducing, runs
+from gateclock.support.files import locked
 
 SAMPLE = Path(__file__).parents[1] / "formats" / "quasiregular-run-1.json"
 SMALL = {"main": Experiment(n=8, h=50, widths=(3, 2))}
@@ -39,7 +40,7 @@ def test_a_cluster_that_loses_a_worker_gives_every_run_once_and_the_command_resu
     assert len(written) == len(set(written)) == first.json["trained"] == 30
 
     out = tmp_path / "reports"
-    offsets = [runs.train(runs.Job(Experiment(prevalence=0.05), seed, EPOCHS)).offset for seed in (0, 1)]
+    offsets = [runs.train(runs.SeedJob(Experiment(prevalence=0.05), seed, EPOCHS)).offset for seed in (0, 1)]
     assert first.json["depth"]["0.05"] == depth(offsets).depth
     assert first.json["per_seed_depth"]["0.05"] == pytest.approx(np.mean([depth(o).depth for o in offsets]))
     with (out / "quasiregular-curves.csv").open() as file:
@@ -63,7 +64,7 @@ def test_a_stored_run_of_format_1_opens(tmp_path):
     curves, trained = runs.curves_of(SMALL, [0], 3, tmp_path)
     assert trained == 0
     assert curves["main"]["offset"][0] == pytest.approx(
-        runs.train(runs.Job(SMALL["main"], 0, 3)).offset, rel=1e-5
+        runs.train(runs.SeedJob(SMALL["main"], 0, 3)).offset, rel=1e-5
     )
 
 
@@ -84,9 +85,9 @@ def test_a_stored_prevalence_serves_its_own_draw_and_never_the_other(tmp_path, s
     shutil.copy(sample, tmp_path / name)
     stored = json.loads(sample.read_text())["train_risk"]
     assert runs.read_run(sample).settings["draw"] == own.draw
-    assert runs.train(runs.Job(own, 0, 3)).train_risk == pytest.approx(stored, rel=1e-5)
+    assert runs.train(runs.SeedJob(own, 0, 3)).train_risk == pytest.approx(stored, rel=1e-5)
 
-    beside = tmp_path / runs.Job(other, 0, 3).file_name("0.4")
+    beside = tmp_path / runs.SeedJob(other, 0, 3).file_name("0.4")
     fresh, trained = risks(other)
     assert trained == 1 and fresh != pytest.approx(stored, rel=1e-3)
     assert risks(own) == (stored, 0) and (tmp_path / name).read_bytes() == sample.read_bytes()
@@ -158,7 +159,9 @@ def test_each_order_of_averaging_is_compared_on_its_own():
     found = paper.finding("f2", dips, 0)
     assert (found.ours.depth, found.per_seed.depth) == pytest.approx((0.178, 0.356))
     assert (found.match, found.per_seed.match) == ("differs", "matches")
-    result = reproducing.Reproduction(range(20), 499, "probability", 0, {"f2": found}, [], {}, Path())
+    result = reproducing.QuasiregularReproduction(
+        range(20), 499, "probability", 0, {"f2": found}, [], {}, Path()
+    )
     assert result.differences == ["D of f2 is 0.178 (mean curve), not 0.356"]
     assert result.rows()[0][-1] == "per seed"
 

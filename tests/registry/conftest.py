@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from gateclock.gated.registry import observing, sealing
+from gateclock.studies.gated.registry import observing, sealing
 
 PLAN = """
 name = "Short"

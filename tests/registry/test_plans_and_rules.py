@@ -7,13 +7,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gateclock.gated.registry.plans import PAPER_PLAN, read_plan
-from gateclock.gated.registry.records import Failure, Outcome, Prediction
-from gateclock.gated.registry.rules import Cell, before_observing, for_success
-from gateclock.models.errors import InputError
 from gateclock.models.gated.endpoint import PAPER
 from gateclock.models.gated.families import FAMILIES
 from gateclock.models.gated.runs import PROFILES
+from gateclock.models.support.errors import InputError
+from gateclock.studies.gated.registry.plans import PAPER_PLAN, read_plan
+from gateclock.studies.gated.registry.records import CellFailure, RunOutcome, SealedPrediction
+from gateclock.studies.gated.registry.rules import Cell, before_observing, for_success
 
 RULE = read_plan(PAPER_PLAN).rule
 LEAST = "[tasks.scalar]\n[profiles.p2]\n"
@@ -26,14 +26,20 @@ def grid(*rows):
     for (task, row), profile in product(enumerate(rows), range(3)):
         letter = row[profile]
         category, t90 = "not-sudden" if letter == "s" else "genuine", None if letter == "n" else 5000
-        predicted = Outcome.model_construct(category=category, t90=t90)
-        observed = Outcome.model_construct(
+        predicted = RunOutcome.model_construct(category=category, t90=t90)
+        observed = RunOutcome.model_construct(
             category="test-relapse" if letter == "c" else category,
             t90=t90 + int(letter) if letter.isdigit() else t90,
         )
-        failure = Failure(cause="gate", detail="") if letter == "f" else None
+        failure = CellFailure(cause="gate", detail="") if letter == "f" else None
         cells.append(
-            Cell(f"t{task}", f"p{profile}", failure, Prediction.model_construct(outcome=predicted), observed)
+            Cell(
+                f"t{task}",
+                f"p{profile}",
+                failure,
+                SealedPrediction.model_construct(outcome=predicted),
+                observed,
+            )
         )
     return cells
 

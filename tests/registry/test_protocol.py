@@ -8,8 +8,8 @@ import pytest
 
 import gateclock
 from gateclock.engines.gated.reduced import reduced
-from gateclock.gated.registry import sealing
 from gateclock.models.gated import tasks
+from gateclock.studies.gated.registry import sealing
 
 pytestmark = pytest.mark.usefixtures("in_process")
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gateclock
-from gateclock.gated.registry import observing
+from gateclock.studies.gated.registry import observing
 
 # It prints, and it hangs once the gate is near opening for as long as the file `hold` exists.
 HANGING_ENGINE = """

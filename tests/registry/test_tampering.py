@@ -13,8 +13,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import gateclock
-from gateclock.gated.registry import fingerprints, judging
 from gateclock.models.gated import tasks
+from gateclock.studies.gated.registry import fingerprints, judging
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -93,7 +93,13 @@ def test_the_seal_hashes_every_file_that_the_predictor_and_the_trainer_import():
     }
     lower = [name for name in graph if name.startswith(("gateclock.models", "gateclock.engines"))]
     imported = {name for importer in lower for name in graph[importer]}
-    without_arithmetic = "models", "models.errors", "models.gated", "engines.adapter", "engines.gated"
+    without_arithmetic = (
+        "models.support",
+        "models.support.errors",
+        "models.gated",
+        "engines.adapter",
+        "engines.gated",
+    )
     assert imported - set(graph) <= {f"gateclock.{name}" for name in without_arithmetic}
     assert {"gateclock.engines.gated.modal", "gateclock.models.gated.endpoint"} <= set(graph)
 

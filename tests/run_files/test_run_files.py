@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import gateclock
 from gateclock import InputError, Run
-from gateclock.gated.run_files import load_run, parse_settings
-from gateclock.gated.run_keys import KEYS
 from gateclock.models.gated.runs import NAMED
+from gateclock.studies.gated.run_files import load_run, parse_settings
+from gateclock.studies.gated.run_keys import KEYS
 
 CLEAN = 'task = "dense"\nprofile = "p2"\nk = 3\neta = 0.05\nsteps = 2000\ngate = "frozen"\n'
 EXPECTED = replace(NAMED["p2"], task="dense", k=3, eta=0.05, steps=2000, gate="frozen")

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 
 import gateclock
 from gateclock import InputError
-from gateclock.files import locked
-from gateclock.gated.sweeps import sweeping
-from gateclock.gated.sweeps.grid import make_grid
+from gateclock.studies.gated.sweeps import sweeping
+from gateclock.studies.gated.sweeps.grid import make_grid
+from gateclock.support.files import locked
 
 SAMPLES = Path(__file__).parents[1] / "formats"
 SMALL = "dev", "--vary", "beta=12:16:3", "--vary", "lambda_z=0,0.04", "--set", "steps=17000"

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateclock.certificates.gated.checker.inertia import least_eigenvalue_sign
-from gateclock.certificates.gated.checker.landscape import Model, Vector, exact, mean
-from gateclock.models.arrays import Array
+from gateclock.certificates.gated.checker.landscape import ExactInputs, Vector, exact, mean
+from gateclock.models.support.arrays import Array
 
 Whole = NDArray[Any]  # of Python's int
 
@@ -29,7 +29,7 @@ class Axes:
     held-out rules and labels, is within `error` units of what is held here.
     """
 
-    def __init__(self, model: Model, heldout: Model | None, bits: int) -> None:
+    def __init__(self, model: ExactInputs, heldout: ExactInputs | None, bits: int) -> None:
         inputs, k = model.inputs, model.k
         self.bits, self.k = bits, k
         others = [model.y] * (inputs.theta is None) + [exact(inputs.start.m)] * any(inputs.start.m)
@@ -88,7 +88,7 @@ class Axes:
         return triangle >> fine - self.bits, isqrt(miss >> 3 * fine - 2 * self.bits) + 1
 
 
-def least_risk(heldout: Model) -> tuple[Fraction, Fraction]:
+def least_risk(heldout: ExactInputs) -> tuple[Fraction, Fraction]:
     """Bounds on the least mean squared error that any rule vector has on these rows."""
     gram = _gram(heldout, [heldout.y])
     least = min((entry for entry in gram.diagonal() if entry), default=Fraction(1))
@@ -106,7 +106,7 @@ def least_risk(heldout: Model) -> tuple[Fraction, Fraction]:
     return low if least_eigenvalue_sign(below.tolist) == 1 else Fraction(0), high
 
 
-def _gram(model: Model, others: list[Vector]) -> Whole:
+def _gram(model: ExactInputs, others: list[Vector]) -> Whole:
     """The exact mean products of Phi's columns and the others."""
     k = model.k
     gram = np.zeros((k + len(others),) * 2, dtype=object)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gateclock.certificates.gated.checker.orbit import Leg
+from gateclock.certificates.gated.checker.orbit import ExactLeg
 from gateclock.certificates.gated.checker.states import Diagonal, States, U, norms
 from gateclock.certificates.gated.records import Box, FixedPoint
-from gateclock.models.arrays import Array
+from gateclock.models.support.arrays import Array
 
 _TOLERANCE = 1e-3
 _MAX_FLOW_STEPS = 4000
@@ -22,7 +22,7 @@ class Place(NamedTuple):
     error: float
 
 
-def place(fixed_point: FixedPoint, leg: Leg) -> Place:
+def place(fixed_point: FixedPoint, leg: ExactLeg) -> Place:
     """Raises OverflowError if it is out of the range of doubles."""
     states, axes = leg.states, leg.axes
     inputs, _, sigma, y = states.problem

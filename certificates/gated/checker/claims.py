@@ -6,10 +6,10 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from gateclock.certificates.gated.checker.inertia import least_eigenvalue_sign
-from gateclock.certificates.gated.checker.landscape import Model, Site, exact
+from gateclock.certificates.gated.checker.landscape import ExactInputs, Site, exact
 from gateclock.certificates.gated.checker.run_claims import Followed, Runs
 from gateclock.certificates.gated.clock.records import PAPER, ClockProof
-from gateclock.certificates.gated.records import Box, FixedPoint, GateCertificate
+from gateclock.certificates.gated.records import Box, FixedPoint, StepSizeCertificate
 
 EXACT = "exact rationals"
 BOUNDED = "rationals, with a bounded exp"
@@ -29,7 +29,7 @@ class Claim(NamedTuple):
     holds: bool
 
 
-def check(certificate: GateCertificate) -> Iterator[Claim]:
+def check(certificate: StepSizeCertificate) -> Iterator[Claim]:
     """Decide the claims of a certificate.
 
     Args:
@@ -42,7 +42,7 @@ def check(certificate: GateCertificate) -> Iterator[Claim]:
     if c.inputs.gate != "learned":
         yield from _ablation(c)
         return
-    model = Model(c.inputs)
+    model = ExactInputs(c.inputs)
     if c.inputs.theta is not None:
         yield Claim(
             "inputs", "y_train is Phi theta, rounded", EXACT, model.y_train_is_rounded(c.inputs.theta)
@@ -91,7 +91,7 @@ def check(certificate: GateCertificate) -> Iterator[Claim]:
     yield Claim("verdict", f"{c.verdict}, by {scope}", LOGIC, c.verdict == earned)
 
 
-def _ablation(c: GateCertificate) -> Iterator[Claim]:
+def _ablation(c: StepSizeCertificate) -> Iterator[Claim]:
     """Nothing can be proved of a gate that is not gradient descent, so nothing may be claimed."""
     remarks = {"version", "label", "verdict", "obstacle", "clock", "inputs_sha256", "inputs"}
     holds = c.verdict == "not-applicable" and all(claim is None for name, claim in c if name not in remarks)
@@ -101,7 +101,7 @@ def _ablation(c: GateCertificate) -> Iterator[Claim]:
         yield Claim("clock", "not applicable", LOGIC, c.clock.model_copy(update={"reason": ""}) == blank)
 
 
-def _of_the_run(c: GateCertificate, runs: Runs, has_fixed_point: bool, start: Site) -> Iterator[Claim]:
+def _of_the_run(c: StepSizeCertificate, runs: Runs, has_fixed_point: bool, start: Site) -> Iterator[Claim]:
     """The path, where it leads, and the clock."""
     proof, eta, last = c.path_proof, c.inputs.eta, -1
     # An unstable start is decided exactly, where a run's margins would leave a near tie open.
@@ -170,7 +170,7 @@ def _is(site: Site | None, value: Fraction, signs: set[int]) -> bool:
     return site is not None and site.radius <= 1 and site.compare(value) <= signs
 
 
-def _fixed_point(model: Model, box: FixedPoint | None) -> Site | None:
+def _fixed_point(model: ExactInputs, box: FixedPoint | None) -> Site | None:
     """The site that a certificate names, if it does hold a fixed point."""
     theta = model.inputs.theta
     if theta is not None and model.lambda_q == 0:
@@ -184,7 +184,7 @@ def _fixed_point(model: Model, box: FixedPoint | None) -> Site | None:
     return site if room > 0 and site.gradient_squared < room**2 and site.exceeds(curvature) else None
 
 
-def _definite(model: Model) -> bool | None:
+def _definite(model: ExactInputs) -> bool | None:
     """At the zero-risk point, H is flat along just those moves that change no output and meet no decay."""
     if model.lambda_m == 0 or model.lambda_z == 0 or model.n < model.k:
         return False

@@ -14,7 +14,7 @@ Vector = list[Fraction]
 _MAX_BOX_BITS = 8192  # twice what the prover's smallest ball needs; fewer bits can only fail a check
 
 
-class Model:
+class ExactInputs:
     """The inputs as exact numbers. Phi is `rows` over `denominator`."""
 
     def __init__(self, inputs: Inputs) -> None:
@@ -73,7 +73,13 @@ class Site:
     """A state (q, B m, z). The Hessian anywhere within `radius` is within `drift` of the one held here."""
 
     def __init__(
-        self, model: Model, q: Vector, memory: Vector, z: Fraction, bits: int, radius: Fraction = Fraction(0)
+        self,
+        model: ExactInputs,
+        q: Vector,
+        memory: Vector,
+        z: Fraction,
+        bits: int,
+        radius: Fraction = Fraction(0),
     ) -> None:
         self.model, self.radius = model, radius
         self._signs = {Fraction(0): -1}  # H_mm is above 0, even where rounding hides it

@@ -13,17 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gateclock.certificates.gated.checker.axes import Axes
-from gateclock.certificates.gated.checker.landscape import Model, exact, mean
+from gateclock.certificates.gated.checker.landscape import ExactInputs, exact, mean
 from gateclock.certificates.gated.checker.recurrence import SIGMOID_UNITS, Recurrence
 from gateclock.certificates.gated.checker.states import Diagonal, Flags, States, norms
-from gateclock.models.arrays import Array
+from gateclock.models.support.arrays import Array
 
 _GROWTHS = 64, 192, 704  # spare binary places, for the radius and the state to grow into; tried in turn
 _FINEST = 470  # floats resolve no smaller radius once their underflow is allowed for
 _LEG_ENTRIES = 2**15
 
 
-class Leg(NamedTuple):
+class ExactLeg(NamedTuple):
     """Consecutive states of the exact run, from step `first` on, and the coordinates that they are in."""
 
     first: int
@@ -34,22 +34,22 @@ class Leg(NamedTuple):
 class Orbits:
     """The runs of one problem, at any step size."""
 
-    def __init__(self, model: Model, heldout: Model | None) -> None:
+    def __init__(self, model: ExactInputs, heldout: ExactInputs | None) -> None:
         self.model, self.heldout = model, heldout
         self._axes: dict[int, Axes] = {}
 
-    def start(self) -> Leg | None:
+    def start(self) -> ExactLeg | None:
         """Step 0, if its numbers are in the range of doubles."""
         return next(self.legs(self.model.inputs.eta, 0), None)
 
-    def legs(self, eta: float, last: int) -> Iterator[Leg]:
+    def legs(self, eta: float, last: int) -> Iterator[ExactLeg]:
         """Steps 0 to `last`, or as many as can be enclosed."""
         done = 0
         for growth in _GROWTHS:
             try:
                 for first, states, axes in self._legs(eta, last, growth):
                     if first + len(states) > done:
-                        yield Leg(done, states if done == first else states[done - first :], axes)
+                        yield ExactLeg(done, states if done == first else states[done - first :], axes)
                         done = first + len(states)
             except OverflowError:
                 return
@@ -65,7 +65,7 @@ class Orbits:
         power = mean(model.y, model.y)
         return int(steepness).bit_length(), int(1 / power).bit_length() // 2 if power else 0
 
-    def _legs(self, eta: float, last: int, growth: int) -> Iterator[Leg]:
+    def _legs(self, eta: float, last: int, growth: int) -> Iterator[ExactLeg]:
         """Ends early if the radius outgrows its limit, and raises OverflowError if the run does."""
         model, (steepness, smallness) = self.model, self._sizes
         limit = min(growth + steepness + smallness + int(eta).bit_length(), _FINEST)
@@ -91,7 +91,7 @@ class Orbits:
             fine = limit if growth == _GROWTHS[-1] else max(limit, steep + 56 + math.log2(1 + eta))
             if held := int((radii[:-1] <= -fine).sum()):
                 states.slop = 2.0 ** (steep + 1 + max(radii[held - 1], -_FINEST))
-                yield Leg(first, states if held == len(states) else states[:held], axes)
+                yield ExactLeg(first, states if held == len(states) else states[:held], axes)
             if held < wanted:
                 return
             first, radius = first + wanted, float(radii[-1])

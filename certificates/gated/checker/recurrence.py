@@ -6,7 +6,7 @@ from functools import cache
 from math import factorial
 
 from gateclock.certificates.gated.checker.axes import Axes
-from gateclock.certificates.gated.checker.landscape import Model, exp_bounds
+from gateclock.certificates.gated.checker.landscape import ExactInputs, exp_bounds
 
 SIGMOID_UNITS = 16  # the most that the sigmoid is off by; its power p is off by p times this
 
@@ -16,7 +16,7 @@ _COARSE, _FINE = 5, 15  # the binary places of exp's argument that each of two t
 class Recurrence:
     """The state (q, a, z) of a run, where a = sqrt(mu) m."""
 
-    def __init__(self, model: Model, axes: Axes, eta: float) -> None:
+    def __init__(self, model: ExactInputs, axes: Axes, eta: float) -> None:
         self._model, self._axes, self._eta = model, axes, Fraction(eta)
         self._q, self._a, self._z = axes.q.tolist(), axes.a.tolist(), axes.z
         self._falling = falling_exp(axes.bits)

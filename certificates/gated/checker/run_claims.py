@@ -10,11 +10,11 @@ import numpy as np
 
 from gateclock.certificates.gated.checker.axes import least_risk
 from gateclock.certificates.gated.checker.basin import flows_to, is_trapped, place
-from gateclock.certificates.gated.checker.landscape import Model, mean
-from gateclock.certificates.gated.checker.orbit import Leg, Orbits
+from gateclock.certificates.gated.checker.landscape import ExactInputs, mean
+from gateclock.certificates.gated.checker.orbit import ExactLeg, Orbits
 from gateclock.certificates.gated.checker.times import Bounds, Clock
 from gateclock.certificates.gated.clock.records import ClockProof
-from gateclock.certificates.gated.records import FixedPoint, GateCertificate
+from gateclock.certificates.gated.records import FixedPoint, StepSizeCertificate
 
 _RUN_ON = 2**16  # steps past twice the horizon, for the checker's own bounds to find a trap in
 
@@ -26,16 +26,16 @@ class Sharpest:
         self.last, self.peak = last, peak
         self._limits = nextafter(2 / eta, 0), nextafter(2 / eta, inf)
         self.seen, self._under, self._reached = -1, True, peak is None
-        self.end: Leg | None = None
+        self.end: ExactLeg | None = None
         self.possibly: int | None = None  # the first step that may be unstable
         self.surely: int | None = None
 
-    def observe(self, leg: Leg) -> None:
+    def observe(self, leg: ExactLeg) -> None:
         if self.seen >= self.last:
             return
         count = min(len(leg.states), self.last + 1 - leg.first)
         states = leg.states if count == len(leg.states) else leg.states[:count]
-        self.seen, self.end = leg.first + count - 1, Leg(leg.first + count - 1, states[-1:], leg.axes)
+        self.seen, self.end = leg.first + count - 1, ExactLeg(leg.first + count - 1, states[-1:], leg.axes)
         if self.possibly is None and not (stable := states.below(self._limits[0])).all():
             self.possibly = leg.first + int(stable.argmin())
         if (
@@ -48,7 +48,7 @@ class Sharpest:
             self._under &= bool(states.below(self.peak[1]).all())
             self._reached = self._reached or self.peak[0] <= 0 or bool(states.exceeds(self.peak[0]).any())
 
-    def close_if_trapped(self, leg: Leg, fixed_point: FixedPoint) -> bool:
+    def close_if_trapped(self, leg: ExactLeg, fixed_point: FixedPoint) -> bool:
         """Whether the run converges to the fixed point. Later steps are done if that settles them too."""
         with suppress(OverflowError):
             state, fixed = leg.states[-1:], place(fixed_point, leg)
@@ -86,7 +86,7 @@ class Followed(NamedTuple):
 class Runs:
     """Follows a certificate's run, as far as its claims need."""
 
-    def __init__(self, model: Model, certificate: GateCertificate) -> None:
+    def __init__(self, model: ExactInputs, certificate: StepSizeCertificate) -> None:
         inputs, self._heldout = certificate.inputs, None
         if (
             certificate.clock
@@ -94,7 +94,7 @@ class Runs:
             and len(inputs.phi_heldout) == len(inputs.y_heldout or [])
         ):
             rows = {"phi_train": inputs.phi_heldout, "y_train": inputs.y_heldout, "theta": None}
-            self._heldout = Model(inputs.model_copy(update=rows))
+            self._heldout = ExactInputs(inputs.model_copy(update=rows))
         self._model, self._orbits = model, Orbits(model, self._heldout)
 
     @np.errstate(all="ignore")
@@ -125,7 +125,7 @@ class Runs:
         return Followed(path, converges, list(timed.unconfirmed()) if timed else [])
 
     @np.errstate(all="ignore")
-    def flows_to(self, fixed_point: FixedPoint, end: Leg | None) -> bool | None:
+    def flows_to(self, fixed_point: FixedPoint, end: ExactLeg | None) -> bool | None:
         """Whether the gradient flow from `end`, or else from the start, seems to lead there."""
         with suppress(OverflowError):
             if leg := end or self._orbits.start():
@@ -136,7 +136,7 @@ class Runs:
 class _Timed:
     """A claimed clock, beside the checker's own."""
 
-    def __init__(self, model: Model, heldout: Model | None, claimed: ClockProof) -> None:
+    def __init__(self, model: ExactInputs, heldout: ExactInputs | None, claimed: ClockProof) -> None:
         self._claimed, self._clock = claimed, None
         self.sharpest = Sharpest(model.inputs.eta, claimed.followed if heldout else -1, claimed.sharpness)
         if heldout and claimed.followed >= 0:
@@ -146,7 +146,7 @@ class _Timed:
                     reference = least_risk(heldout)
                 self._clock = Clock(claimed.thresholds, _outward(power, power), _outward(*reference))
 
-    def observe(self, leg: Leg) -> None:
+    def observe(self, leg: ExactLeg) -> None:
         count = self.sharpest.last + 1 - leg.first
         self.sharpest.observe(leg)
         if self._clock and count > 0:

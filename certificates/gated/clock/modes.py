@@ -8,8 +8,8 @@ import numpy as np
 from gateclock.certificates.gated.clock import matrices
 from gateclock.certificates.gated.clock.bounds import UNIT, Bound, up
 from gateclock.certificates.gated.clock.matrices import Matrix, given, in_basis, orthonormal, over_root
-from gateclock.models.arrays import Array
 from gateclock.models.gated.problem import Problem
+from gateclock.models.support.arrays import Array
 
 
 class Constants(NamedTuple):
@@ -27,7 +27,7 @@ class Constants(NamedTuple):
     modes: float
 
 
-class Modes(NamedTuple):
+class ProvedModes(NamedTuple):
     constants: Constants
     sigma: Array
     target: Array
@@ -40,7 +40,7 @@ class Modes(NamedTuple):
     memory_basis: Matrix
 
 
-def diagonalise(problem: Problem) -> Modes:
+def diagonalise(problem: Problem) -> ProvedModes:
     """One mode for each rule, and one more each for a target out of span and for a start with memory."""
     start, k = problem.start, problem.k
     others = [problem.y_train] * (problem.theta is None) + [start.m] * bool(start.m.any())
@@ -73,7 +73,7 @@ def diagonalise(problem: Problem) -> Modes:
         target=y.bound,
         modes=float(count),
     )
-    return Modes(
+    return ProvedModes(
         constants,
         sigma,
         y.value.ravel(),

@@ -6,16 +6,16 @@ from decimal import ROUND_CEILING
 import numpy as np
 
 from gateclock.certificates.gated.clock import risks
-from gateclock.certificates.gated.clock.following import BLUR_LIMIT, follow, legs
+from gateclock.certificates.gated.clock.legs import BLUR_LIMIT, follow, legs
 from gateclock.certificates.gated.clock.modes import diagonalise
 from gateclock.certificates.gated.clock.path import PathWatch
 from gateclock.certificates.gated.clock.peaks import Peaks, rounded, with_room
-from gateclock.certificates.gated.clock.reading import Reader
+from gateclock.certificates.gated.clock.proved_times import Reader
 from gateclock.certificates.gated.clock.records import ClockProof, Event
-from gateclock.models import limits
-from gateclock.models.arrays import whole_number
 from gateclock.models.gated.endpoint import PAPER, Thresholds
 from gateclock.models.gated.problem import Problem
+from gateclock.models.support import limits
+from gateclock.models.support.arrays import whole_number
 
 _TOO_LARGE = "the bound gave out at step 0: the data, the start or the settings are too large"
 

@@ -7,9 +7,9 @@ import numpy as np
 from gateclock.certificates.gated.clock import matrices
 from gateclock.certificates.gated.clock.bounds import UNIT, Bound, dot, down, plus, up
 from gateclock.certificates.gated.clock.matrices import Matrix, given, in_basis
-from gateclock.certificates.gated.clock.modes import Modes, rotated
-from gateclock.models.arrays import Array
+from gateclock.certificates.gated.clock.modes import ProvedModes, rotated
 from gateclock.models.gated.problem import Problem
+from gateclock.models.support.arrays import Array
 
 
 class Envelope(NamedTuple):
@@ -59,7 +59,7 @@ def heldout_risk(heldout: Heldout, vectors: Array, size: Array, error: Array) ->
     return squared_norms(misses, plus(scores, labels.bound).error)
 
 
-def y_power(modes: Modes) -> tuple[float, float]:
+def y_power(modes: ProvedModes) -> tuple[float, float]:
     return _only(squared_norms(modes.target[None], modes.constants.target.error))
 
 

@@ -11,15 +11,15 @@ import numpy as np
 
 from gateclock.certificates.gated.clock import matrices
 from gateclock.certificates.gated.clock.bounds import UNIT, Bound, plus, times, up
-from gateclock.certificates.gated.clock.following import legs
-from gateclock.certificates.gated.clock.modes import Modes
-from gateclock.models.arrays import Array
+from gateclock.certificates.gated.clock.legs import legs
+from gateclock.certificates.gated.clock.modes import ProvedModes
+from gateclock.models.support.arrays import Array
 
 _ROOM = 16.0  # a ball this many times wider must be a trap too, so that a checker's own bounds find one
 
 
 class Trap(NamedTuple):
-    ball: Modes
+    ball: ProvedModes
     sharpness: float  # at least the sharpness anywhere in the ball
 
     def holds(self, q: Array, memory: tuple[float, float], z: float, radius: float) -> bool:
@@ -40,7 +40,7 @@ class Trap(NamedTuple):
         return bool(up(in_q + in_m + abs(z - ball.z) + UNIT * abs(z) + radius) < ball.radius)
 
 
-def find_trap(state: Modes) -> Trap | None:
+def find_trap(state: ProvedModes) -> Trap | None:
     """A trap that holds the ball of `state`, if the run is near enough to a minimum for there to be one."""
     tried = _step(state)
     if tried is None:
@@ -57,7 +57,7 @@ def find_trap(state: Modes) -> Trap | None:
     return None
 
 
-def _step(ball: Modes) -> tuple[float, float] | None:
+def _step(ball: ProvedModes) -> tuple[float, float] | None:
     """How far from its centre one step can take a point of the ball, and the most sharpness in it."""
     leg = next(legs(ball, 0), None)
     if leg is None or leg.end is None:

@@ -10,9 +10,9 @@ from gateclock.checking.under_pytest import stray_suites
 from gateclock.checking.under_pytest.reporting import Reporter, refuse
 from gateclock.checking.under_pytest.step_tests import Check, Destination, StepTest, step_test_of
 from gateclock.checking.under_pytest.suites import DeclaredSuite
-from gateclock.models.errors import InputError
+from gateclock.models.support.errors import InputError
 from gateclock.report.folders import withdraw_pass
-from gateclock.report.records import Plan
+from gateclock.report.records import CheckPlan
 
 _MAIN_JOB_OPTIONS = ("engine", "model", "precision", "timeout")
 _MAIN_JOB = ""
@@ -63,7 +63,7 @@ class Collector:
             job = self.reporter.held.enter_context(Job(targets, seed=seed, out=cases_in))
         except InputError as error:
             refusal = error
-        plan = job.plan if job else Plan(seed=0, steps=[])
+        plan = job.plan if job else CheckPlan(seed=0, steps=[])
         destination = Destination(
             name=name, test_file=test_file, plan=plan, folders=[folder], cases_in=cases_in
         )

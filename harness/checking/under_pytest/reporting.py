@@ -9,15 +9,15 @@ from typing import Any, NoReturn
 import pytest
 
 from gateclock.checking.under_pytest.step_tests import Destination, step_test_of
-from gateclock.models.errors import InputError
-from gateclock.report.assembling import assemble
+from gateclock.models.support.errors import InputError
 from gateclock.report.folders import ReportFolder
-from gateclock.report.records import UNASKED, Outcome
+from gateclock.report.from_outcomes import assemble
+from gateclock.report.page_and_json import PAGE_NAME
+from gateclock.report.records import UNASKED, StepOutcome
 from gateclock.report.result import Report
-from gateclock.report.suites import Placed, note_reports
+from gateclock.report.suite_index import Placed, note_reports
 from gateclock.report.text import report_text
-from gateclock.report.writing import PAGE_NAME
-from gateclock.terminal import inert
+from gateclock.support.terminal import inert
 
 
 def refuse(error: InputError) -> NoReturn:
@@ -30,7 +30,7 @@ class _Draft:
 
     destination: Destination
     folders: list[ReportFolder]
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[StepOutcome] = field(default_factory=list)
     report: Report | None = None
 
 
@@ -79,7 +79,7 @@ class Reporter:
                 draft = self.draft(Destination.model_validate_json(destination))
             except InputError as error:
                 refuse(error)
-            draft.outcomes += [Outcome.model_validate_json(outcome)] if outcome else []
+            draft.outcomes += [StepOutcome.model_validate_json(outcome)] if outcome else []
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

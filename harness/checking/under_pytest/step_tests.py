@@ -7,10 +7,10 @@ import pytest
 from pydantic import BaseModel
 
 from gateclock.checking.job import Job, Step
-from gateclock.models.errors import InputError
-from gateclock.report.records import UNASKED, Outcome, Plan
+from gateclock.models.support.errors import InputError
+from gateclock.report.records import UNASKED, CheckPlan, StepOutcome
 from gateclock.report.text import failure_text
-from gateclock.terminal import inert
+from gateclock.support.terminal import inert
 
 
 class Destination(BaseModel):
@@ -18,7 +18,7 @@ class Destination(BaseModel):
 
     name: str
     test_file: Path
-    plan: Plan
+    plan: CheckPlan
     folders: list[Path]
     cases_in: Path
 
@@ -45,7 +45,7 @@ class Check:
 class StepTest:
     check: Check
     step: Step | None
-    outcome: Outcome | None = None
+    outcome: StepOutcome | None = None
 
     def __call__(self) -> None:
         __tracebackhide__ = True
@@ -62,7 +62,7 @@ class StepTest:
             pytest.fail(inert(_complaint(outcome)), pytrace=False)
 
 
-def _complaint(outcome: Outcome) -> str:
+def _complaint(outcome: StepOutcome) -> str:
     if outcome.gate:
         return f"{outcome.gate.label} is {outcome.gate.verdict}, and should be {outcome.gate.expected}"
     if outcome.result is None:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from gateclock.checking.pairings import Function, Inputs, Settings, Strategies, model_or_pairing
-from gateclock.checking.subject import Target
+from gateclock.checking.engine_under_test import Target
+from gateclock.checking.pair_options import Function, Inputs, Settings, Strategies, model_or_pair
 from gateclock.checking.under_pytest import stray_suites
 from gateclock.engines.adapter import Precision
 from gateclock.properties import DEFAULT_MODEL
@@ -52,7 +52,7 @@ def suite(
     def test(self: object = None, /, *, gateclock_step: Callable[[], None]) -> None:
         gateclock_step()
 
-    against = model_or_pairing(model, reference, inputs, pin, vary, settings, precision)
+    against = model_or_pair(model, reference, inputs, pin, vary, settings, precision)
     declared = DeclaredSuite(Target(engine, against or DEFAULT_MODEL, precision, timeout), out, seed)
     vars(test)["gateclock_suite"] = declared
     stray_suites.note_made(declared, sys._getframe(1))

@@ -1,0 +1,1 @@
+"""The two papers' studies, and the reading of training logs. No check depends on them."""

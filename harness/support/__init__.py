@@ -1,0 +1,1 @@
+"""Plumbing for the harness: files, processes, the terminal and HTML pages."""
