@@ -36,7 +36,8 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
             dispatcher.enable_caching()
             # numba stamps a cache with the kernel's own file alone, and has no public way to add more.
             index = dispatcher._cache._cache_file
-            index._source_stamp = (index._source_stamp, _stamp(function.__module__))
+            # The version is compared first. The rest of an old index may name classes that no longer exist.
+            index._version = (index._version, _stamp(function.__module__))
         return cast(FunctionT, dispatcher)
 
     return compile_lazily if function is None else compile_lazily(function)

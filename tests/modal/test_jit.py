@@ -1,6 +1,9 @@
 """The cache of compiled kernels."""
 
 import os
+import pickle
+
+import numba
 
 USER = """
 from gateclock.models.support.jit import kernel
@@ -51,3 +54,11 @@ def test_switching_numba_off_reaches_the_users_code_and_not_ours(tmp_path, pytho
         "print(outer(), numba.njit(twice) is twice)\n"
     )
     assert python("lanewise.py", env=os.environ | {"NUMBA_DISABLE_JIT": "1"}).out == "6.0 True\n"
+
+
+def test_the_index_of_an_earlier_release_is_never_unpickled(tmp_path, python):
+    write_package(tmp_path, 1)
+    python("-c", CALL)
+    for index in tmp_path.rglob("*.nbi"):
+        index.write_bytes(pickle.dumps(numba.__version__) + b"ca_module_that_has_moved\nName\n.")
+    assert python("-c", CALL).out == "1 0\n"
