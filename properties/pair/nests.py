@@ -60,6 +60,8 @@ def tensor_of(value: Any) -> Any:
         array = np.asarray(value)
         if array.dtype.name == "bfloat16":  # JAX's, which NumPy does not know
             return torch.from_numpy(array.astype(np.float32)).bfloat16()
+        if array.dtype == np.longdouble:  # which torch does not know
+            array = array.astype(np.float64)
         shares = array.flags.writeable and min(array.strides, default=0) >= 0
         return torch.from_numpy(array if shares else array.copy())
     return value

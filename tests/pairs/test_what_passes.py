@@ -79,6 +79,13 @@ def test_a_check_leaves_a_modules_statistics_and_gradients_as_they_were():
     assert model[0].weight.grad is None and model[0].bias.grad.equal(torch.ones(2))
 
 
+def test_a_long_double_result_stands_for_float64(checked):
+    def precise(x):
+        return np.square(x.numpy().astype(np.longdouble)).sum(-1)
+
+    assert checked("example", precise, total, [rows()[0].double()]).status == "pass"
+
+
 def test_rejected_cases_are_dropped_and_counted(checked):
     def paired(x):
         return x.view(-1, 2).sum(-1)
