@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/ready
 
-.PHONY: setup equivalence test lint types schema mutation bench survey
+.PHONY: setup equivalence test quick lint types schema mutation bench survey
 
 setup: $(READY)
 
@@ -16,6 +16,9 @@ equivalence: $(READY)
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal
+
+quick: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow and not equivalence'
 
 lint: $(READY) types
 	$(BIN)/ruff check .

@@ -17,7 +17,7 @@ from gateclock.engines.adapter import Unsupported
 from gateclock.models.support.trees import copied
 from gateclock.properties.pair.dispatch_mode import Mode, TooMuchWork
 from gateclock.properties.pair.layouts import relaid
-from gateclock.properties.pair.nests import named, rebuilt, same_bits, tensor_of
+from gateclock.properties.pair.nests import entries_in, named, rebuilt, same_bits, tensor_of
 from gateclock.properties.pair.shadow import Shadow
 
 Side = Callable[..., Any]
@@ -29,6 +29,7 @@ RESULT, GRADIENT, AFTER, UPSTREAM = (
 )
 # Past its usual limit of 8, torch.compile runs the original function in silence, and nothing is checked.
 _RECOMPILATIONS = 256
+_THREADED_ENTRIES = 200_000
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,10 @@ def observe(
     arguments = copied(call.others if call.order == "refilled" else call.arguments)
     with ExitStack() as stack:
         stack.enter_context(isolated_state())
+        # On small tensors a second thread only spins, and on a busy machine that slows a check fivefold.
+        if (threads := torch.get_num_threads()) > 1 and entries_in(arguments) < _THREADED_ENTRIES:
+            stack.callback(torch.set_num_threads, threads)
+            torch.set_num_threads(1)
         if call.order == "refilled":
             _forward_and_back(side, arguments, call)
             arguments = _refilled(arguments, call.arguments)

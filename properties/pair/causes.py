@@ -90,8 +90,13 @@ def _upstream_ignored(both: BothCalls, failed: Judgement) -> Cause | None:
     )
 
 
+def _first_wrong(failed: Judgement) -> str:
+    """The worst result of the forward pass if there is one, since a gradient inherits its fault."""
+    return min((one.name for one in failed.failing), key=lambda name: name.startswith(GRADIENT))
+
+
 def _tail_wrong(both: BothCalls, failed: Judgement) -> Cause | None:
-    name = failed.failing[0].name
+    name = _first_wrong(failed)
     wrong = failed.allowance.exceeded(name, failed.got[name])
     for axis, length in enumerate(wrong.shape):
         shares = wrong.movedim(axis, 0).reshape(length, -1).float().mean(1)
@@ -105,7 +110,7 @@ def _tail_wrong(both: BothCalls, failed: Judgement) -> Cause | None:
 
 def _tail_ignored(both: BothCalls, failed: Judgement) -> Cause | None:
     """Whether an input's last entries move the reference's result, and leave most of the candidate's."""
-    baseline, name = both.baseline, failed.failing[0].name
+    baseline, name = both.baseline, _first_wrong(failed)
     example, leaves = baseline.pair.example, named(baseline.call.arguments)
     axes = [
         (leaf, axis, length)

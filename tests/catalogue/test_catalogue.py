@@ -8,6 +8,8 @@ import gateclock
 from catalogue import CORRECT, FAULTY, false_claims, kernel_faults
 from gateclock.properties.gated.model import MODEL
 
+pytestmark = pytest.mark.slow
+
 # Where a fault is expected to show. That property goes first, which changes the time and not the cases:
 # each property draws from a stream of its own. `make mutation` keeps the default order.
 LOOK_FIRST = {

@@ -60,6 +60,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.data())
 def test_any_edit_of_a_case_is_replayed_or_refused(tmp_path_factory, data):
     document = json.loads(data.draw(st.sampled_from([STORED, STORED.with_name("case-2.json")])).read_text())
@@ -80,6 +81,7 @@ def test_any_edit_of_a_case_is_replayed_or_refused(tmp_path_factory, data):
         assert "\n" not in str(error)
 
 
+@pytest.mark.slow
 def test_fuzzing_finds_groups_and_saves_a_fault(cli, engine_file):
     ended = cli("fuzz", engine_file(IGNORES_LAMBDA_Q), "--seconds", 4, "--seed", 1, "--json")
     assert (ended.code, ended.json["verdict"]) == (1, "fail")
@@ -89,12 +91,14 @@ def test_fuzzing_finds_groups_and_saves_a_fault(cli, engine_file):
     assert cli(*shlex.split(ended.json["failures"][0]["replay"])[1:]).code == 1
 
 
+@pytest.mark.slow
 def test_fuzzing_a_correct_function_finds_nothing():
     fuzzed = gateclock.fuzz(train, seconds=6, seed=2)
     assert (fuzzed.verdict, fuzzed.cases) == ("pass", [])
     assert 0 < fuzzed.closest["single-step"] < 1
 
 
+@pytest.mark.slow
 def test_the_shortest_search_meets_every_property_or_is_no_pass():
     fuzzed = gateclock.fuzz(train, seconds=0.01, seed=2)
     assert fuzzed and len(fuzzed.tried) > 10 and all(fuzzed.tried.values())
@@ -108,6 +112,7 @@ def test_the_shortest_search_meets_every_property_or_is_no_pass():
     assert not fuzzed and fuzzed.verdict == "inconclusive" and fuzzed.tried["single-step"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_what_was_found(engine_file, tmp_path):
     command = [
         sys.executable,
@@ -130,6 +135,7 @@ def test_ctrl_c_keeps_what_was_found(engine_file, tmp_path):
     assert all((tmp_path / case).exists() for case in result["cases"])
 
 
+@pytest.mark.slow
 def test_fuzzing_on_a_cluster_survives_a_killed_worker(cluster, engine_file, tmp_path):
     killer = threading.Timer(4, cluster.kill_worker)
     killer.start()

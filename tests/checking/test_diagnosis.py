@@ -35,11 +35,13 @@ CAUSES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CAUSES)
 def test_the_likely_cause_is_named(one_property, name):
     assert CAUSES[name] in one_property(FAULTY[name](), "single-step").failure.cause
 
 
+@pytest.mark.slow
 def test_a_step_that_is_skipped_is_not_blamed_on_the_sigmoid(one_property):
     engine = scores(
         "if beta * z < -100: train_risk[:], heldout_risk[:] = train_risk[0], heldout_risk[0]; break"
@@ -47,6 +49,7 @@ def test_a_step_that_is_skipped_is_not_blamed_on_the_sigmoid(one_property):
     assert "made no update" in one_property(engine(), "single-step").failure.cause
 
 
+@pytest.mark.slow
 def test_an_exception_names_the_engines_line_and_another_model(one_property):
     def resumes(problem, steps):
         return replace(problem, start=replace(problem.start, z=float("nan")))
@@ -55,6 +58,7 @@ def test_an_exception_names_the_engines_line_and_another_model(one_property):
     assert "--model" in one_property(lambda problem, steps: problem.start.weights, "span").failure.message
 
 
+@pytest.mark.slow
 def test_a_failure_is_shrunk_refereed_and_replays(one_property):
     failure = one_property(FAULTY["lambda_q_ignored"](), "single-step").failure
     assert (failure.case.steps, failure.case.problem["phi_train"]["values"]) == (1, [[1.0]])
@@ -64,11 +68,13 @@ def test_a_failure_is_shrunk_refereed_and_replays(one_property):
     assert gateclock.replay(failure.case, train).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_fault_at_a_tile_edge_shrinks_to_that_edge(one_property):
     failure = one_property(FAULTY["rules_past_32_not_decayed"](), "single-step").failure
     assert failure.case.problem["start"]["q"]["shape"] == [33]
 
 
+@pytest.mark.slow
 def test_a_late_fault_is_told_from_a_wrong_step(one_property):
     failure = one_property(FAULTY["step_lost_at_each_256th"](), "whole-run").failure
     assert "a single step is right" in failure.cause
@@ -80,6 +86,7 @@ def test_a_failure_that_does_not_recur_is_still_a_failure(one_property):
     assert "did not recur" in failure.cause
 
 
+@pytest.mark.slow
 def test_the_referee_clears_an_engine_when_the_reference_is_wrong():
     single_step = [prop for prop in MODEL.properties if prop.name == "single-step"]
     model = replace(MODEL, properties=single_step, references=[FAULTY["m_decay_doubled"]()], proofs=None)
@@ -88,6 +95,7 @@ def test_the_referee_clears_an_engine_when_the_reference_is_wrong():
     assert report.failures[0].kind == "reference at fault"
 
 
+@pytest.mark.slow
 def test_a_lost_tail_of_the_size_of_float32_rounding_is_not_put_down_to_float32():
     case = gateclock.Case(gateclock.problem("p1", beta=1, z0=-20), 1)
     prop = replace(MODEL.properties[0], planned=lambda random: [case])

@@ -52,6 +52,7 @@ def all_gone(folder):
     return not any(alive(int(pid)) for pid in (folder / "mine.py.pids").read_text().split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ACCIDENTS)
 def test_an_accident_is_a_clear_finding(one_property, engine_file, line):
     failure = one_property(
@@ -73,6 +74,7 @@ def test_an_aliased_result_is_seen_inside_the_worker(one_property, engine_file):
     assert one_property(engine, "untouched", explain=False).failure.kind == "result aliased"
 
 
+@pytest.mark.slow
 def test_a_hang_fails_once_and_writes_the_report(cli, engine_file, tmp_path):
     ended = cli("check", engine_file(HANGS), "--timeout", 1, "--json")
     assert (ended.code, ended.json["verdict"], ended.json["complete"]) == (1, "fail", False)
@@ -81,6 +83,7 @@ def test_a_hang_fails_once_and_writes_the_report(cli, engine_file, tmp_path):
     eventually(lambda: all_gone(tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_ended_check_leaves_no_worker_and_no_earlier_pass(engine_file, tmp_path, ending):
     (tmp_path / "reports").mkdir()
@@ -97,6 +100,7 @@ def test_an_ended_check_leaves_no_worker_and_no_earlier_pass(engine_file, tmp_pa
     assert (report["verdict"], report["complete"]) == ("inconclusive", False)
 
 
+@pytest.mark.slow
 def test_declining_everything_is_inconclusive_and_printing_spoils_nothing(cli, engine_file):
     engine = engine_file("""
         import gateclock
@@ -110,6 +114,7 @@ def test_declining_everything_is_inconclusive_and_printing_spoils_nothing(cli, e
     assert any("only on Tuesdays" in note for note in ended.json["not_checked"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
@@ -124,6 +129,7 @@ def test_an_engine_that_cannot_be_loaded_is_bad_input(cli, engine_file, body, ca
     assert cause in cli("check", engine_file(body)).refusal()
 
 
+@pytest.mark.slow
 def test_state_kept_between_calls_is_named_saved_and_replayed(one_property, engine_file, cli, tmp_path):
     engine = engine_file("""
         first = {}
@@ -148,6 +154,7 @@ def test_a_wrong_first_call_is_named(one_property, engine_file):
     assert "first call" in one_property(engine, "single-step").failure.cause
 
 
+@pytest.mark.slow
 def test_what_a_model_file_prints_does_not_spoil_the_json(python, tmp_path):
     logistic = Path(__file__).parents[2] / "examples/logistic"
     shutil.copytree(logistic, tmp_path, dirs_exist_ok=True)

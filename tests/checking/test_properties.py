@@ -45,6 +45,7 @@ PLANTED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [prop.name for prop in MODEL.properties])
 def test_a_planted_fault_fails_the_property(one_property, name):
     assert one_property(PLANTED[name](), name, explain=False).status == "fail"
@@ -56,6 +57,7 @@ def test_a_claim_of_determinism_is_held_to_the_bit(one_property):
     assert one_property(claimed, "heldout-invariance", explain=False).status == "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_reported_sensitivity_is_what_planted_errors_show(one_property, sign):
     sensitivity = one_property(train, "single-step").sensitivity
@@ -69,6 +71,7 @@ def test_the_reported_sensitivity_is_what_planted_errors_show(one_property, sign
         assert one_property(engine, "single-step", explain=False).status == "fail", term
 
 
+@pytest.mark.slow
 def test_the_cases_reach_every_phase(one_property):
     regimes = one_property(reduced, "single-step").regimes
     for phase in (*cases.PHASES, "fixed point"):

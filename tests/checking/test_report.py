@@ -44,6 +44,7 @@ def test_the_published_schema_is_current():
     assert Report.model_json_schema(mode="serialization") == SCHEMA, "run `make schema`"
 
 
+@pytest.mark.slow
 def test_the_report_follows_its_schema_and_its_certificates_verify(failed):
     folder, report = failed
     document = json.loads((folder / "certificate.json").read_text())
@@ -69,6 +70,7 @@ def test_the_stored_report_still_opens(version):
     assert gateclock.verify(path).to_json()["verdict"] == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 def test_the_page_in_a_browser(failed, tmp_path):
     page = failed[0] / "certificate.html"

@@ -28,6 +28,7 @@ def suite(engine_file, tmp_path, python):
     return run
 
 
+@pytest.mark.slow
 def test_one_line_checks_an_engine_and_a_partial_run_withdraws_its_pass(suite, tmp_path):
     ended, report = suite()
     assert (ended.code, report["verdict"], report["complete"]) == (0, "pass", True)
@@ -41,6 +42,7 @@ def test_one_line_checks_an_engine_and_a_partial_run_withdraws_its_pass(suite, t
     assert (ended.code, ended.out.splitlines()[-1]) == (0, last)
 
 
+@pytest.mark.slow
 def test_a_suite_that_pytest_would_never_run_is_an_error(python, tmp_path):
     files = {
         "inside": "def test_engine(): gateclock.suite('modal')",
@@ -56,12 +58,14 @@ def test_a_suite_that_pytest_would_never_run_is_an_error(python, tmp_path):
     assert blamed == ["inside", "misnamed", "overwritten"]
 
 
+@pytest.mark.slow
 def test_the_report_is_whole_under_xdist(suite):
     ended, report = suite("-n", 2, engine="lambda problem, steps: train(problem, steps)")
     assert (ended.code, report["verdict"], len(report["results"])) == (0, "pass", 3)
     assert "PASS" in ended.out
 
 
+@pytest.mark.slow
 def test_a_failure_is_reported_and_saved(suite, tmp_path):
     ended, report = suite("-x", engine="lambda problem, steps: 1 / 0")
     assert (ended.code, report["verdict"], report["complete"]) == (1, "fail", False)
@@ -69,6 +73,7 @@ def test_a_failure_is_reported_and_saved(suite, tmp_path):
     assert list(tmp_path.glob("reports/cases/*.json"))
 
 
+@pytest.mark.slow
 def test_a_failed_symbolic_proof_stops_the_suite(suite):
     unproved = "lambda: [MODEL.proofs.identities()[0].model_copy(update={'proved': False})]"
     ended, report = suite(proofs=f"dataclasses.replace(MODEL.proofs, identities={unproved})")
@@ -77,6 +82,7 @@ def test_a_failed_symbolic_proof_stops_the_suite(suite):
     assert "passed" not in ended.out
 
 
+@pytest.mark.slow
 def test_the_main_job_takes_a_users_engine(python, engine_file, tmp_path):
     engine = engine_file(
         "def engine(problem, steps):\n    return train(dataclasses.replace(problem, mu=1), steps)"
@@ -101,12 +107,14 @@ def test_an_unrelated_suite_sees_no_change_and_no_slow_import(python, tmp_path):
     assert not (tmp_path / "reports").exists()
 
 
+@pytest.mark.slow
 def test_an_engine_option_that_would_be_ignored_is_refused(suite):
     ended, report = suite("--gateclock-engine", "other.py:train")
     assert (ended.code, report["verdict"]) == (2, "inconclusive")
     assert "--pyargs gateclock.properties" in ended.out + ended.err
 
 
+@pytest.mark.slow
 def test_an_engine_that_cannot_be_loaded_is_named_under_xdist(suite):
     ended, report = suite("-n", 1, engine="'missing.py:train'")
     assert (ended.code, report["verdict"]) == (2, "inconclusive")
@@ -132,6 +140,7 @@ def reports_in(folder):
     return {str(path.parent.relative_to(folder)): json.loads(path.read_text()) for path in paths}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [(), ("-n", 1)])
 def test_each_suite_has_its_own_report_and_a_skipped_one_is_not_loaded(
     python, engine_file, tmp_path, options
@@ -151,6 +160,7 @@ def test_each_suite_has_its_own_report_and_a_skipped_one_is_not_loaded(
     assert reports["wrong"]["seed"] == 5 and list(tmp_path.glob("wrong/cases/*.json"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("broken", ["test_mine.py", "conftest.py"])
 def test_a_pass_is_withdrawn_when_its_tests_cannot_be_imported(suite, python, tmp_path, broken):
     assert suite()[1]["verdict"] == "pass"
@@ -159,6 +169,7 @@ def test_a_pass_is_withdrawn_when_its_tests_cannot_be_imported(suite, python, tm
     assert [report["verdict"] for report in reports_in(tmp_path).values()] == ["inconclusive"] * 2
 
 
+@pytest.mark.slow
 def test_a_suite_whose_every_property_is_unclaimed_is_no_green_run(python, engine_file, tmp_path):
     engine_file("")
     only_batch = textwrap.dedent(SUITE).replace('"span", "resuming", "batch"', '"batch",')

@@ -97,6 +97,7 @@ def test_a_function_that_cannot_travel_is_refused_by_fuzz():
         gateclock.fuzz(lambda problem, steps: lock and train(problem, steps), seconds=1)
 
 
+@pytest.mark.slow
 def test_causes_are_told_apart_by_more_than_their_figures(one_property):
     def finding(engine):
         return one_property(engine, "referee").failure.finding
@@ -113,6 +114,7 @@ def test_causes_are_told_apart_by_more_than_their_figures(one_property):
     assert Cause.of("off by 2e-3").about == Cause.of("off by 7").about != Cause.of("late by 7").about
 
 
+@pytest.mark.slow
 def test_the_fuzzing_bar_moves_before_any_shift_ends(monkeypatch):
     moved = threading.Event()
     monkeypatch.setattr(fuzzing, "progress_bar", lambda *_, **__: nullcontext(lambda amount: moved.set()))

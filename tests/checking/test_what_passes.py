@@ -86,6 +86,7 @@ def test_a_quantity_that_no_case_decided_cannot_pass(fuzz_here):
     assert gateclock.check(correct, model=toy(lambda case: math.inf if case.problem.size > 5 else 0.0))
 
 
+@pytest.mark.slow
 def test_a_property_that_most_cases_leave_undecided_cannot_pass(fuzz_here):
     def right_at_first(problem, steps):
         return idle(problem, steps) if problem.size else correct(problem, steps)
@@ -125,6 +126,7 @@ def test_a_property_that_could_never_run_is_refused():
         gateclock.check(correct, model=with_second_property(cases=st.nothing()))
 
 
+@pytest.mark.slow
 def test_fuzzing_names_the_properties_that_it_leaves_out(fuzz_here):
     assert "agrees (only `check` runs it)" in str(fuzz_here(idle, model=with_second_property(fuzz_weight=0)))
     fuzzed = fuzz_here(idle, model=with_second_property(needs="batch"))
@@ -179,6 +181,7 @@ MODEL = replace(GATED, proofs=None, properties=[p for p in GATED.properties if p
 """
 
 
+@pytest.mark.slow
 def test_a_model_that_exits_gives_no_verdict(cli, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="raised SystemExit"):
         gateclock.check(idle, model=toy(reference=lambda *_: sys.exit(0)))
@@ -260,6 +263,7 @@ def test_a_write_to_the_middle_of_a_tensor_is_seen():
     assert gateclock.check(engine, model=model, explain=False).failures[0].kind == "input changed"
 
 
+@pytest.mark.slow
 def test_a_saved_case_keeps_its_tensors_for_a_correct_engine_in_a_worker(tmp_path, engine_file):
     import torch
 
@@ -324,6 +328,7 @@ def test_a_case_that_the_reference_declines_is_not_put_down_to_the_engine():
     assert report and (report.results[0].undecided, report.results[0].declined) == (1, {})
 
 
+@pytest.mark.slow
 def test_the_clock_changes_neither_what_is_checked_nor_the_case_found(one_property, monkeypatch):
     found = one_property(FAULTY["rules_past_32_not_decayed"](), "single-step").failure.case
     ticks = count(step=100.0)
@@ -332,6 +337,7 @@ def test_the_clock_changes_neither_what_is_checked_nor_the_case_found(one_proper
     assert one_property(FAULTY["rules_past_32_not_decayed"](), "single-step").failure.case == found
 
 
+@pytest.mark.slow
 def test_a_slow_engine_gets_the_long_run_too():
     def engine(problem, steps):
         time.sleep(steps == 4200 and 2.5)
@@ -421,6 +427,7 @@ def test_the_report_fingerprints_the_modules_that_the_engine_imports(engine_file
     assert [name for name in hashes[0] if hashes[0][name] != hashes[1][name]] == ["late"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["mine.py", "late.py"])
 def test_fuzzing_refuses_workers_that_hold_other_code(engine_file, tmp_path, monkeypatch, file):
     def elsewhere(shift, *_, **__):
@@ -433,6 +440,7 @@ def test_fuzzing_refuses_workers_that_hold_other_code(engine_file, tmp_path, mon
         gateclock.fuzz(engine_file(LAZY), seconds=0.5)
 
 
+@pytest.mark.slow
 def test_fuzzing_compares_a_module_that_only_the_workers_have_loaded(engine_file, tmp_path, monkeypatch):
     def elsewhere(shift, *_, **__):
         yield 0, [turn._replace(code=turn.code | {"kernels.rare": "theirs"}) for turn in shift(0)]

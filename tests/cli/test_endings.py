@@ -24,6 +24,7 @@ def test_a_character_that_the_locale_lacks_is_spelt_out(python, tmp_path):
     assert (ended.code, ended.err) == (0, "") and ended.out.startswith("\\u03b2.toml: certified")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_a_full_stdout_is_one_line():
     with open("/dev/full", "w") as full:  # noqa: PTH123
@@ -32,6 +33,7 @@ def test_a_full_stdout_is_one_line():
     assert (done.returncode, done.stderr) == (2, b"gateclock: No space left on device\n")
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_early_gets_no_complaint():
     reader, writer = os.pipe()
     os.close(reader)
@@ -69,7 +71,7 @@ def test_bad_usage_points_to_the_commands_own_help(cli):
     ("command", "module", "work"),
     [
         ("predict p1", predicting, "predict_labelled"),
-        ("run p1 --engine reduced", running, "predict_subject"),
+        ("run p1 --engine reduced", running, "predict_labelled"),
         ("certify p1", certifying, "certify_problem"),
         ("reproduce gate-clock", figures, "predictions"),
     ],
@@ -82,6 +84,7 @@ def test_a_folder_that_cannot_be_written_is_refused_before_the_work(
     assert "cannot write a-file/" in cli(*command.split(), "--out", "a-file").refusal()
 
 
+@pytest.mark.slow
 def test_an_engines_open_file_is_flushed_at_exit(python, tmp_path):
     (tmp_path / "logging_engine.py").write_text(
         "from gateclock.engines.gated.reduced import reduced\n"

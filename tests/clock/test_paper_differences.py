@@ -45,6 +45,7 @@ def test_2_the_scalar_v_needs_the_root_of_mu():
     assert error(1 - gamma).subs({mu: 4, model.p: 1})[1, 1] == sp.Rational(3, 4)
 
 
+@pytest.mark.slow
 def test_3_the_development_point_fails_the_gate_and_correct_engines_part_there():
     gate = gateclock.certify("dev", prove=True, steps=17_300).certificate
     assert (gate.verdict, gate.paper_criterion) == ("refused", False)

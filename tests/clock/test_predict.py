@@ -82,6 +82,7 @@ def test_the_outline_keeps_a_spike_of_one_step():
     assert np.count_nonzero(follower.outline.high[0] == 5) == 1
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_horizon():
     gateclock.predict("p1")
     tracemalloc.start()
@@ -93,6 +94,7 @@ def test_memory_does_not_grow_with_the_horizon():
     assert peak < 4e6  # one whole curve would be 40 MB
 
 
+@pytest.mark.slow
 def test_nothing_heavy_is_imported(python):
     script = "import sys, gateclock; print(gateclock.predict('p1').t90, *sys.modules)"
     t90, *modules = python("-c", script).out.split()
@@ -122,6 +124,7 @@ def test_a_bad_setting_is_one_line(cli, setting):
     assert setting.partition("=")[0] in cli("predict", "p1", "--set", setting).refusal()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("setting", ["beta=16", "steps=0", "eta=30", "target_scale=0"])
 def test_any_run_is_plotted_and_its_json_is_finite(cli, tmp_path, setting):

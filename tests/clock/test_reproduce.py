@@ -13,6 +13,7 @@ def result(tmp_path_factory):
     return reproducing.reproduce(out=tmp_path_factory.mktemp("reproduction"))
 
 
+@pytest.mark.slow
 def test_every_statement_matches_or_differs_for_a_reason_that_is_shown(result):
     assert result.verdict == "reproduced"
     differing = {(row.setting, row.difference) for row in result.comparisons if row.outcome == "differs"}

@@ -41,6 +41,7 @@ def engine_file(folder, body):
     return "mine.py:train"
 
 
+@pytest.mark.slow
 def test_an_independent_engine_lands_on_the_predicted_steps(python, tmp_path):
     options = "--engine", "reduced", "--set", "steps=82000", "--json", "--out", "plots"
     ended = python("-m", "gateclock", "run", "p1", *options)
@@ -52,6 +53,7 @@ def test_an_independent_engine_lands_on_the_predicted_steps(python, tmp_path):
     assert (tmp_path / "plots/run.png").exists()
 
 
+@pytest.mark.slow
 def test_a_step_size_off_by_a_ten_thousandth_differs(cli, tmp_path):
     engine = engine_file(
         tmp_path, "return modal(gateclock.Problem(**vars(problem) | {'eta': .020002}), steps)"
@@ -85,6 +87,7 @@ def test_only_a_certified_run_is_trained(keys, why):
     assert why in str(result)
 
 
+@pytest.mark.slow
 def test_no_gate_trains_a_refused_run(cli):
     refused = cli("run", "dev", "--engine", "modal", "--json")
     assert (refused.code, refused.json["observed"], refused.json["predicted"]["t90"]) == (1, None, 12985)
@@ -147,6 +150,7 @@ def test_a_diverging_run_is_not_resumed():
     assert (result.verdict, result.observed.category) == ("inconclusive", "nonfinite")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -170,6 +174,7 @@ def test_python_keeps_the_engines_own_exception():
     assert isinstance(raised.value.__cause__, ZeroDivisionError)
 
 
+@pytest.mark.slow
 def test_nothing_that_an_engine_prints_reaches_stdout(python, tmp_path):
     (tmp_path / "loud.py").write_text(
         "import atexit, ctypes, os, sys\n"

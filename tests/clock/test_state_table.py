@@ -8,6 +8,7 @@ import gateclock
 from gateclock.engines.gated.reduced import reduced
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"task": "dense", "mu": 2, "eta": 0.002}])
 def test_the_csv_holds_the_curves_and_the_state(tmp_path, settings):
     steps = 70_011

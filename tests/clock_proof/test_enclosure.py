@@ -87,12 +87,14 @@ def assert_enclosed(problem, steps, *, modes=None, start=None, every=20, blur_li
     return t
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(problems())
 def test_exact_runs_stay_inside_the_radius(problem):
     assert assert_enclosed(problem, 200) > 0
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(
     problems(),
@@ -143,6 +145,7 @@ def test_the_scales_are_those_of_the_endpoint(problem):
         assert high - low < 1e-8
 
 
+@pytest.mark.slow
 def test_a_whole_profile_stays_inside():
     assert assert_enclosed(NAMED["p1"].problem(tasks.scalar()), 70_000, every=2500) == 70_001
 

@@ -47,6 +47,7 @@ def test_the_profiles_on_the_scalar_task(name, expected):
     assert proof.radius < 1e-9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROFILES)
 def test_the_profiles_on_a_dense_teacher(name):
     from gateclock.engines.gated.modal import modal

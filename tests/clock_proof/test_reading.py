@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pytest
 
 from gateclock.certificates.gated.clock.proved_times import Reader
 from gateclock.certificates.gated.clock.records import TIMES
@@ -32,6 +33,7 @@ def between(random, low, high):
     return np.clip(low + share * (high - low), low, high)
 
 
+@pytest.mark.slow
 def test_no_curve_between_the_envelopes_contradicts_the_reading():
     random, seen = np.random.default_rng(0), Counter()
     for _ in range(2500):

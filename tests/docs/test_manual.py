@@ -118,6 +118,7 @@ def parse(line):
     command.make_context("gateclock", [word for word in words if word != "--help"])
 
 
+@pytest.mark.slow
 @each_page
 def test_the_code_runs(page, tmp_path):
     run_blocks(page, tmp_path)
@@ -134,6 +135,7 @@ def test_the_commands_that_are_not_run_parse(page):
                 parse(line)
 
 
+@pytest.mark.slow
 @each_page
 def test_the_links_resolve(page):
     assert list(broken_links(page)) == []

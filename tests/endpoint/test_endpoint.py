@@ -99,6 +99,7 @@ def ours(steps, train, heldout, reference, limits):
     return endpoint(train, heldout, y_power=1, reference_risk=reference, steps=steps, thresholds=limits)
 
 
+@pytest.mark.slow
 @settings(max_examples=600)
 @given(logs())
 def test_the_endpoint_is_the_naive_reading(log):
@@ -153,6 +154,7 @@ print(found.category, found.t90, "numba" in sys.modules)
     assert python("-c", script).out == "genuine 5000 False\n"
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(logs(sparse=False), st.integers(1, 12))
 def test_blocks_give_what_rows_give(log, rows):

@@ -21,6 +21,7 @@ def failures(ended):
     return [result["failure"] for result in ended.json["results"] if result["failure"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["jax_engine.py", "torch_float32.py"])
 def test_a_correct_example_passes(gateclock, file):
     ended = gateclock("check", f"{EXAMPLES / file}:train")
@@ -32,17 +33,20 @@ def test_the_broken_example_passes_every_fixed_tolerance():
     assert all(passes(engine) for passes in RULES.values())
 
 
+@pytest.mark.slow
 def test_the_broken_example_fails_and_its_gate_is_blamed(gateclock):
     ended = gateclock("check", f"{EXAMPLES}/subtly_broken.py:train")
     assert (ended.code, ended.json["verdict"]) == (1, "fail")
     assert "sigmoid" in failures(ended)[0]["cause"]
 
 
+@pytest.mark.slow
 def test_a_users_model_passes_its_correct_engine(gateclock):
     ended = gateclock("check", f"{EXAMPLES}/logistic/trainers.py:train", *LOGISTIC)
     assert (ended.code, ended.json["verdict"]) == (0, "pass"), ended.err
 
 
+@pytest.mark.slow
 def test_a_users_model_catches_its_own_fault_and_replays_it(gateclock):
     ended = gateclock("check", f"{EXAMPLES}/logistic/trainers.py:momentum_in_float32", *LOGISTIC)
     assert (ended.code, ended.json["verdict"]) == (1, "fail")

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 import gateclock
 from gateclock.studies.gated.registry.plans import read_plan
 
@@ -34,6 +36,7 @@ def test_a_plan_of_version_1_is_read():
     assert (plan.runs["teacher", "quick"].n, plan.thresholds.window, plan.rule.tolerance) == (40, 50, 1)
 
 
+@pytest.mark.slow
 def test_the_papers_registry_is_judged_as_the_manual_says(tmp_path):
     root = Path(__file__).parents[2]
     result, manual = (

@@ -108,6 +108,7 @@ def test_an_archive_past_the_limit_is_refused_before_it_is_read(tmp_path, monkey
         gateclock.certify("p1", task=tmp_path / "task.npz", steps=0, prove=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["gmpy", "python"])
 def test_the_gate_works_on_either_of_mpmaths_integer_types(backend, python):
     code = (

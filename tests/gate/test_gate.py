@@ -68,6 +68,7 @@ def test_a_sharp_start_is_refused_although_the_papers_criterion_holds():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, {"task": "dense"}, {"lambda_q": 1e-4}, {"task": "sign"}])
 def test_where_the_fixed_point_binds_eta_max_is_the_last_double_that_passes(keys):
     largest = of(**keys).eta_max
@@ -148,6 +149,7 @@ def test_an_ablation_is_not_applicable(gate):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
 def test_enclosures_hold_flints_eigenvalue(seed):
     problem = random_problem(seed, in_span=seed % 3 < 2, lambda_q=0.003 * (seed % 3 > 0))
@@ -156,6 +158,7 @@ def test_enclosures_hold_flints_eigenvalue(seed):
     assert_encloses(certificate.lambda_max, flint_sharpness(problem, certificate.fixed_point))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [0, 1e-12, 1e-3])
 def test_top_eigenvalues_closer_than_float64_resolves_are_told_apart(scale):
     phi = 3 * np.linalg.qr(np.random.default_rng(0).standard_normal((7, 5)))[0]
@@ -168,6 +171,7 @@ def test_the_registrys_largest_size_is_enclosed_narrowly():
     assert 0 < high - low < high / 10**20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [
@@ -211,6 +215,7 @@ def test_a_failed_start_refuses_even_without_a_fixed_point():
     assert of(task="sign", lambda_m=0, eta=3).verdict == "refused"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", [5e-324, 1e-30, 1e30, 1.7e308])
 @pytest.mark.parametrize(
     "key", ["beta", "mu", "eta", "lambda_q", "lambda_m", "lambda_z", "z0", "target_scale"]
@@ -267,6 +272,7 @@ def test_the_quick_gates_ball_holds_the_fixed_point_from_any_centre(seed):
     assert np.isfinite(radius[[0, -1]]).tolist() == [True, False]
 
 
+@pytest.mark.slow
 def test_the_quick_gate_is_light_to_import(python):
     ended = python(
         "-c",

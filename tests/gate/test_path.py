@@ -29,6 +29,7 @@ def failing(honest, **changes):
     return {claim.field for claim in check(forged) if not claim.holds}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "step"),
     [
@@ -51,6 +52,7 @@ def test_the_verdict_is_of_the_horizon_to_the_step():
     assert verdicts == ["certified", "refused"]
 
 
+@pytest.mark.slow
 def test_every_verb_gives_the_paths_verdict():
     assert gateclock.predict("p1", **SPIKE).gate_verdict == "refused"
     result = gateclock.run("p1", "reduced", **SPIKE)
@@ -59,6 +61,7 @@ def test_every_verb_gives_the_paths_verdict():
     assert cells["gate_verdict"].to_list() == ["seems-stable", "seems-unstable", "refused"]
 
 
+@pytest.mark.slow
 def test_a_registry_does_not_train_a_cell_that_passes_2_on_its_way(tmp_path):
     keys = "\n".join(f"{key} = {value}" for key, value in SPIKE.items())
     (tmp_path / "plan.toml").write_text(f"[tasks.scalar]\n[profiles.p1]\n{keys}\n")
@@ -108,6 +111,7 @@ def test_long_steps_that_leave_the_flows_basin_are_judged_where_they_end():
     assert cells["gate_verdict"].to_list() == ["refused"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [0, 30, 250_000])
 def test_a_refusal_with_another_starts_ball_pasted_in_is_caught(steps):
     refused, other = (
@@ -142,6 +146,7 @@ def test_a_run_whose_state_grows_by_many_orders_is_confirmed(keys):
     assert failing(certificate(**keys, steps=700, prove=True)) == set()
 
 
+@pytest.mark.slow
 def test_each_forged_claim_of_a_path_is_caught():
     refused, stable = certificate(**SPIKE), certificate(**SPIKE | {"eta": 0.01})
     story = {"verdict": "certified", "path_criterion": True}
@@ -161,6 +166,7 @@ def test_each_forged_claim_of_a_path_is_caught():
     assert failing(stable, path_criterion=None) == {"verdict"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_random_runs_agree_with_a_simulation_and_verify(seed):
     assert not [
@@ -170,6 +176,7 @@ def test_random_runs_agree_with_a_simulation_and_verify(seed):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_runs_from_any_state_agree_with_a_simulation_and_verify(seed):
     problem = random_problem(seed, in_span=seed % 2, lambda_q=0.01 * (seed % 3), eta=0.02 * (1 + seed))

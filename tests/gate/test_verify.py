@@ -86,6 +86,7 @@ def test_an_honest_certificate_passes_whatever_its_verdict(name, cli, tmp_path):
     assert all(claim["method"] and claim["holds"] for claim in ended.json["certificates"][0]["claims"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["zero-risk", "box"])
 def test_every_number_of_the_inputs_matters(name):
     numbers = [
@@ -253,6 +254,7 @@ def test_a_malformed_file_is_refused_in_one_line(change, cause, cli, tmp_path):
     assert cause in cli("verify", path).refusal()
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(st.data())
 def test_any_one_change_gives_a_verdict_or_an_input_error(tmp_path_factory, data):

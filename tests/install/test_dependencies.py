@@ -4,11 +4,14 @@ import re
 import tomllib
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 DEVELOPMENT_ONLY = "dask", "distributed", "flint", "jax", "jsonschema", "optax", "pandas", "psutil", "scipy"
 
 
+@pytest.mark.slow
 def test_the_main_job_is_collected_without_the_development_packages(python):
     code = (
         f"import sys, pytest; sys.modules.update(dict.fromkeys({DEVELOPMENT_ONLY}));"

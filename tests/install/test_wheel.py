@@ -10,6 +10,10 @@ import tomllib
 import venv
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 FOLDERS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
 PIP = "-m", "pip", "--disable-pip-version-check"
@@ -92,7 +96,7 @@ def test_a_wheel_works_read_only_beside_a_users_own_packages(tmp_path, request):
         for name, folder in FOLDERS.items()
         for path in files_in(tmp_path / "source" / folder)
     }
-    assert (package / "pages/certificate.html").is_file()
+    assert (package / "support/pages/certificate.html").is_file()
     make_read_only(package)
     request.addfinalizer(lambda: run("chmod", "-R", "u+w", package))
     installed = set(site.rglob("*"))

@@ -95,6 +95,7 @@ SAME = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", SAME)
 def test_each_form_gives_the_clean_result(tmp_path, form):
     result = classified(tmp_path, SAME[form])
@@ -171,6 +172,7 @@ def test_limits_of_size(tmp_path, monkeypatch, limit, form):
         classified(tmp_path, SAME[form])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["csv", "decimal commas", "jsonl"])
 def test_a_log_cut_at_any_byte_is_never_misread(tmp_path, form):
     whole = SAME[form]
@@ -188,6 +190,7 @@ JUNK = st.binary(max_size=3) | st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=max(250, settings().max_examples))
 @given(st.sampled_from(list(SAME.values())), st.data())
 def test_a_damaged_log_gives_a_result_or_an_input_error(tmp_path_factory, content, data):

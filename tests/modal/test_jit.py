@@ -4,6 +4,9 @@ import os
 import pickle
 
 import numba
+import pytest
+
+pytestmark = pytest.mark.slow
 
 USER = """
 from gateclock.models.support.jit import kernel

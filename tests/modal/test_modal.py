@@ -86,6 +86,7 @@ def test_stretches_and_the_gate_belong_to_the_same_run():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "p"),
     [(tasks.scalar(), 1), (tasks.sign(9, 1, 0), 2), (tasks.dense(30, 10, 0), 1), (tasks.sign(4, 7, 0), 3)],

@@ -16,6 +16,7 @@ def made():
     return mutants()
 
 
+@pytest.mark.slow
 def test_operators_constants_and_names_are_mutated(made):
     assert {"memory = b + m", "b = (mu * n) ** 1.5", "b = (mu * h) ** 0.5", "dq = phi.T @ r / n"} <= set(made)
 
@@ -30,6 +31,7 @@ def test_each_excused_mutant_gives_the_plain_trainers_bits(made):
             assert first_difference(made[name]()(problem, steps), train(problem, steps)) is None, name
 
 
+@pytest.mark.slow
 def test_a_sample_of_the_other_mutants_is_caught(made):
     sample = [name for name in made if name not in EQUIVALENT][::25]
     assert sample and [name for name in sample if not rejections(made[name])[HARNESS]] == []

@@ -107,6 +107,7 @@ def test_an_optimizer_that_refuses_everything_does_not_pass():
     assert gateclock.check(refusing, reference=AdamW).verdict == "inconclusive"
 
 
+@pytest.mark.slow
 def test_optax_is_driven_and_told_apart():
     optax = pytest.importorskip("optax")
     assert check_one("scheduler", optax.adamw, AdamW).status == "pass"
@@ -115,6 +116,7 @@ def test_optax_is_driven_and_told_apart():
     assert "maximum is taken after the bias correction" in failure.cause
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dense gradient", "leak", "count lost"])
 def test_the_script_shows_the_fault_until_it_is_fixed(name, tmp_path):
     candidate, reference, seen_by = FAULTS[name]
@@ -124,6 +126,7 @@ def test_the_script_shows_the_fault_until_it_is_fixed(name, tmp_path):
     assert (repeat(candidate, reference), repeat(adams.AdamW, reference)) == (1, 0)
 
 
+@pytest.mark.slow
 def test_a_failure_replays_by_its_command(cli, tmp_path):
     late = runpy.run_path(str(EXAMPLE))["LateDecay"]
     options = {"reference": "torch.optim:AdamW", "settings": {"betas": (0.8, 0.9)}, "out": tmp_path}

@@ -15,12 +15,14 @@ from optimizers.known import CORRECT, FAULTS, check_one, is_close_after_20_steps
 SLOW = ("count wraps",)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in FAULTS if name not in SLOW])
 def test_a_fault_is_caught_by_its_property(name):
     candidate, reference, seen_by = FAULTS[name]
     assert check_one(seen_by, candidate, reference, explain=False).status == "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["numpy", "lion", "lars"])
 def test_a_correct_optimizer_passes(name):
     candidate, reference = CORRECT[name]
@@ -46,6 +48,7 @@ def test_the_usual_test_misses_what_is_caught():
     assert not is_close_after_20_steps(*FAULTS["count stuck"][:2], torch.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "cause", "trigger"),
     [
@@ -64,6 +67,7 @@ def test_a_familiar_cause_is_named_and_no_other(name, cause, trigger):
     assert failure.trigger.endswith(trigger)
 
 
+@pytest.mark.slow
 def test_a_cause_that_fits_one_entry_by_chance_is_not_named():
     class Rooted(torch.optim.Optimizer):
         def __init__(self, params, lr=0.01, eps=1e-10):

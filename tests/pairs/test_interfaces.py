@@ -30,6 +30,7 @@ def mine(tmp_path):
     return Path(shutil.copy(EXAMPLES / "fused_kernel.py", tmp_path / "mine.py"))
 
 
+@pytest.mark.slow
 def test_a_failure_replays_and_its_script_needs_no_gateclock(cli, python, mine):
     ended = cli("check", "mine.py:fused_one_block", *SIDES, "--json")
     assert (ended.code, ended.json["verdict"]) == (1, "fail")
@@ -44,6 +45,7 @@ def test_a_failure_replays_and_its_script_needs_no_gateclock(cli, python, mine):
     assert python("-c", NO_GATECLOCK, failure["script_file"]).code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "reference", "right", "wrong"),
     [
@@ -88,11 +90,13 @@ def test_a_case_of_large_arguments_is_saved_as_its_recipe(checked, monkeypatch):
     assert gateclock.replay(failure.case, lambda x: x * x, **sides).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_a_short_fuzz_meets_each_property(cli, mine):
     ended = cli("fuzz", "mine.py:fused", *SIDES, "--seconds", 0.1, "--json")
     assert ended.code == 0 and len(ended.json["tried"]) == 6 and all(ended.json["tried"].values())
 
 
+@pytest.mark.slow
 def test_the_drawn_cases_clear_the_right_kernel_and_catch_the_wrong_one():
     right, wrong, eager, inputs = example("fused_kernel.py", "fused", "fused_one_block", "eager", "inputs")
 
@@ -111,6 +115,7 @@ def test_the_drawn_cases_clear_the_right_kernel_and_catch_the_wrong_one():
     assert failing(wrong, {"sizes": 200}) == ["sizes"]
 
 
+@pytest.mark.slow
 def test_suites_of_pairs(python, mine):
     mine.with_name("test_mine.py").write_text(
         "import gateclock, mine\n"

@@ -21,6 +21,7 @@ SAMPLE = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", SAMPLE, ids=lambda entry: entry.name)
 def test_the_verdict_is_right(entry):
     sides = {"reference": entry.reference, "inputs": entry.inputs, "precision": entry.precision}

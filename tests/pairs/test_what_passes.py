@@ -36,6 +36,7 @@ def test_the_reported_sensitivity_is_seen_and_a_tenth_of_it_is_not(checked, cand
     assert any("outside torch" in note for note in result.not_checked) == (candidate is in_numpy)
 
 
+@pytest.mark.slow
 def test_a_result_that_is_mostly_undecided_does_not_pass():
     def chaotic(x):
         y = x.sigmoid()
@@ -69,6 +70,7 @@ def test_a_pass_lists_what_it_left_out(checked):
     ]
 
 
+@pytest.mark.slow
 def test_a_check_leaves_a_modules_statistics_and_gradients_as_they_were():
     model = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.BatchNorm1d(2))
     model[0].bias.grad = torch.ones(2)

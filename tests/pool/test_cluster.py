@@ -12,6 +12,7 @@ from gateclock.support import cluster as connection
 from gateclock.support.pool import completed, worker_count
 
 
+@pytest.mark.slow
 def test_a_killed_worker_loses_and_doubles_nothing(cluster):
     def slowly(item):
         time.sleep(0.05)
@@ -29,6 +30,7 @@ def test_a_killed_worker_loses_and_doubles_nothing(cluster):
     assert {pid for _, (_, pid) in results} == pids
 
 
+@pytest.mark.slow
 def test_each_failure_of_a_running_cluster_is_one_line(cluster, monkeypatch):
     def refuse(item):
         raise InputError(f"item {item} is bad")
@@ -48,6 +50,7 @@ def test_each_failure_of_a_running_cluster_is_one_line(cluster, monkeypatch):
                 cluster.kill_worker()
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_dies_is_one_line(cluster, python):
     script = f"""
 import os, signal, sys, time

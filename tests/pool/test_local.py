@@ -151,6 +151,7 @@ except InputError:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kept", "printed"),
     [

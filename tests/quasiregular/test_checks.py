@@ -48,21 +48,25 @@ def first_cases(count, *names):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", [*CORRECT.values(), backprop_float32], ids=[*CORRECT, "backprop-float32"])
 def test_correct_variants_pass(engine):
     assert check(engine, first_cases(25), seed=1).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_the_least_accurate_correct_variant_passes_the_whole_check():
     assert check(CORRECT["other formulas, float32"], seed=2).verdict == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["fused", "foreach"])
 def test_torchs_other_paths_pass(path):
     properties = first_cases(12, "single-step", "whole-run", "resuming")
     assert check(partial(autograd, **{path: True}), properties).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_optaxs_adam_passes_and_its_nadam_does_not():
     import optax
 
@@ -73,11 +77,13 @@ def test_optaxs_adam_passes_and_its_nadam_does_not():
     assert check(optax_engine(optax.nadam), properties).verdict == "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALL_FAULTS)
 def test_planted_faults_fail(name):
     assert check(ALL_FAULTS[name].engine(), properties_for(name), seed=len(name)).verdict == "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAULTS)
 def test_planted_faults_fail_in_float32(name):
     engine = replace(FAULTS[name], dtype=np.float32).engine(precision="float32")
@@ -106,6 +112,7 @@ def test_each_property_can_fail_alone(name, trainer):
     assert [failure.property for failure in check(trainer.engine(), only(name)).failures] == [name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "cause"),
     [

@@ -53,6 +53,7 @@ def trained():
     return replace(problem, start=backprop(problem, 1200, precision="float32").final)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_a_trained_network_is_interpolated_to_rounding_from_few_points(trained, precision):
     scorer, weights = scored(trained, precision), trained.start.weights
@@ -83,6 +84,7 @@ def test_a_run_that_overflows_ends_and_is_not_finite():
         assert not np.isfinite(backprop(problem, 5).regular_risk[-1])
 
 
+@pytest.mark.slow
 def test_the_papers_task_agrees_with_direct_scoring_to_epoch_300():
     problem = Experiment(h=200, widths=(24, 24)).problem()
     got, expected = backprop(problem, 300), Trainer().engine()(problem, 300)

@@ -22,6 +22,7 @@ KEYS |= {"control-f1", "control-f2", "control-f3"}
 EPOCHS = 75
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_every_run_once_and_the_command_resumes(
     cli, cluster, tmp_path, monkeypatch
 ):
@@ -76,6 +77,7 @@ PREVALENCE_SAMPLES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sample", "name", "own", "other"), PREVALENCE_SAMPLES)
 def test_a_stored_prevalence_serves_its_own_draw_and_never_the_other(tmp_path, sample, name, own, other):
     def risks(experiment):
@@ -109,6 +111,7 @@ def test_the_draw_reaches_the_runs_and_each_control_is_its_regularitys(cli, monk
             for name, e in experiments.items()
         }, 0
 
+    monkeypatch.setenv("COLUMNS", "110")  # so that no row of the table wraps
     monkeypatch.setattr(reproducing, "curves_of", curves_of)
     monkeypatch.setattr(reproducing, "figures", lambda *_: [])
     text = " ".join(cli("reproduce", "quasiregular", "--seeds", 2, "--draw", "count").out.split())

@@ -96,6 +96,7 @@ def test_predictions_that_are_not_half_a_seal_stay_in_place(tmp_path, plan, obse
         assert before.items() <= contents(folder).items()
 
 
+@pytest.mark.slow
 def test_the_judge_replaces_only_this_registrys_own_verdict(cli, tmp_path, sealed, observed):
     assert "holds another registry" in cli("registry", "judge", observed, "--out", sealed).refusal()
     gateclock.observe(sealed, "reduced")  # the same seal, with other observations
@@ -192,6 +193,7 @@ def test_an_engine_with_a_small_fault_misses_t90(cli, sealed):
     assert all(cell["t90_gap"] < -2 and cell["failure"] is None for cell in judged.json["cells"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("together", [False, True])
 def test_nonfinite_output_is_a_recorded_failure_of_that_cell_alone(sealed, together):
     def engine(problem, steps):
@@ -219,6 +221,7 @@ def test_an_engine_that_rewrites_its_arrays_in_one_chunk_is_a_hash_mismatch(seal
     assert "another phi_heldout" in str(judged)
 
 
+@pytest.mark.slow
 def test_an_engine_that_raises_is_named_and_nothing_is_recorded(cli, tmp_path, sealed):
     (tmp_path / "raising.py").write_text("def train(problem, steps):\n    return 1 / 0\n")
     ended = cli("registry", "observe", sealed, "--engine", "raising.py:train")

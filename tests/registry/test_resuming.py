@@ -42,6 +42,7 @@ def stopped(sealed, in_process, monkeypatch):
     return sealed, orders
 
 
+@pytest.mark.slow
 def test_a_killed_command_excludes_others_and_then_resumes(cli, python, tmp_path, sealed):
     (tmp_path / "hanging.py").write_text(HANGING_ENGINE)
     whole = shutil.copytree(sealed, tmp_path / "whole")
@@ -79,11 +80,13 @@ def test_another_engine_may_not_finish_the_run(cli, stopped):
 
 def test_the_file_behind_a_partial_is_what_is_hashed(tmp_path, sealed, in_process):
     source = HANGING_ENGINE + "import functools\nbound = functools.partial(train)\n"
-    (tmp_path / "mine.py").write_text(source)
-    result = gateclock.observe(sealed, f"{tmp_path}/mine.py:bound")
+    # The chunks run in this process, where other tests have loaded modules called `mine`.
+    (tmp_path / "behind_a_partial.py").write_text(source)
+    result = gateclock.observe(sealed, f"{tmp_path}/behind_a_partial.py:bound")
     assert result.engine.source_sha256 == hashlib.sha256(source.encode()).hexdigest()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", ["truncated", "edited", "misplaced"])
 def test_a_harmed_checkpoint_is_named_and_can_be_trained_again(cli, stopped, observed, harm):
     folder = stopped[0]
@@ -116,6 +119,7 @@ def train(problem, steps):
 """
 
 
+@pytest.mark.slow
 def test_an_engine_whose_imported_module_has_changed_may_not_finish_the_run(cli, tmp_path, sealed):
     files = {"split.py": SPLIT_ENGINE, "early.py": "SCALE = 1\n", "late.py": "SCALE = 1\n", "hold": ""}
     for name, text in files.items():
@@ -139,6 +143,7 @@ def test_an_engine_whose_imported_module_has_changed_may_not_finish_the_run(cli,
     assert modules["late"] in (sealed / "verdict.html").read_text()
 
 
+@pytest.mark.slow
 def test_an_engine_that_ends_its_process_on_import_is_no_success(python, tmp_path, sealed):
     (tmp_path / "leaving.py").write_text("import os\nos._exit(0)\n")
     ended = python("-m", "gateclock", "registry", "observe", sealed, "--engine", "leaving.py:train")

@@ -76,6 +76,7 @@ def test_the_command_writes_the_table_and_the_picture(cli):
     assert Path("sweep/cells.csv").read_text() == "my notes"
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_to_the_same_table(cli):
     arguments = "sweep", "p1", "--vary", "beta=4:24:48", "--vary", "z0=-2:-1:32", "--vary", "p=1,2"
     arguments += "--set", "steps=100000"
@@ -91,12 +92,14 @@ def test_a_killed_sweep_resumes_to_the_same_table(cli):
     assert not Path("sweep/sweep-parts").exists()
 
 
+@pytest.mark.slow
 def test_processes_give_what_threads_give(monkeypatch):
     expected = gateclock.sweep("dev", ["beta=8:16:40"], steps=15_000).cells
     monkeypatch.setattr(sweeping, "_THREAD_CELLS", 0)
     assert gateclock.sweep("dev", ["beta=8:16:40"], steps=15_000).cells.equals(expected)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_table(cluster, tmp_path, monkeypatch):
     vary, stored, add = {"beta": "8:16:8", "steps": "15000:30000:16"}, [], sweeping.Folder.add
 
