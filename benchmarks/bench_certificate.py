@@ -57,7 +57,8 @@ def rows() -> Iterator[Row]:
         ("dense", 2000, 120, 25_000),
     ):
         with tempfile.TemporaryDirectory() as folder:
-            settings = [f"--set={key}" for key in (f"task={task}", f"n={n}", f"k={k}", f"steps={steps}")]
+            shape = [] if task == "scalar" else [f"n={n}", f"k={k}"]
+            settings = [f"--set={key}" for key in (f"task={task}", *shape, f"steps={steps}")]
             size = f"n = {n:,}, K = {k}, {steps:,} steps"
             yield Row(
                 "certify command",
