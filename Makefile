@@ -27,7 +27,7 @@ lint: $(READY) types
 # mypy and import-linter cannot see through an editable install, so they get the installed layout as links.
 types:
 	@tree=$$(mktemp -d) && trap 'rm -rf $$tree' EXIT && mkdir $$tree/gateclock && cd $$tree && \
-	ln -s $(CURDIR)/harness/* $(addprefix $(CURDIR)/,properties certificates engines models) gateclock && \
+	ln -s $(CURDIR)/harness/* $(addprefix $(CURDIR)/,studies properties certificates engines models support) gateclock && \
 	$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache -p gateclock && \
 	$(BIN)/lint-imports $(CURDIR)/pyproject.toml --no-cache
 

@@ -10,9 +10,9 @@ import numpy as np
 import gateclock
 from benchmarks.jax_reduced import risks_by_scan, timed_scaled
 from benchmarks.measure import Row, command, timed
-from gateclock.models.support.arrays import Array
-from gateclock.models.support.jit import kernel
-from gateclock.models.support.lanes import fma, load, store, width
+from gateclock.support.arrays import Array
+from gateclock.support.jit import kernel
+from gateclock.support.lanes import fma, load, store, width
 from gateclock.support.pool import worker_count
 
 CORES, STEPS, PEER_CELLS = worker_count(), 250_000, 256

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_args
 
-from gateclock.models.support.errors import unknown
+from gateclock.support.errors import unknown
 
 Precision = Literal["float64", "float32", "tfloat32", "float16", "bfloat16"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)

@@ -9,7 +9,6 @@ from .models.gated.problem import Problem as Problem
 from .models.gated.problem import State as State
 from .models.gated.problem import Trace as Trace
 from .models.gated.runs import Run as Run
-from .models.support.errors import InputError as InputError
 from .properties.anatomy import Anatomy as Anatomy
 from .properties.common import common_properties as common_properties
 from .properties.model import Case as Case
@@ -26,3 +25,4 @@ from .studies.gated.running import run as run
 from .studies.gated.sweeps.sweeping import sweep as sweep
 from .studies.gated.verifying import verify as verify
 from .studies.logs.classifying import classify as classify
+from .support.errors import InputError as InputError

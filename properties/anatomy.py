@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from gateclock.models.support.errors import InputError, unknown
-from gateclock.models.support.trees import first_difference, leaves, numpy_of, replaced
 from gateclock.properties.model import Case
 from gateclock.properties.trial import Trial, norm
+from gateclock.support.errors import InputError, unknown
+from gateclock.support.trees import first_difference, leaves, numpy_of, replaced
 
 # The axes that the harness knows by name.
 ROWS, HELDOUT, STEPS = "rows", "heldout", "steps"

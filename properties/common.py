@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
-from gateclock.models.support.trees import first_difference, leaves, replaced, shapes
 from gateclock.properties.anatomy import HELDOUT, ROWS, STEPS, Anatomy, Values
 from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Trial
+from gateclock.support.trees import first_difference, leaves, replaced, shapes
 
 
 def common_properties(anatomy: Anatomy, cases: SearchStrategy[Case], examples: int = 10) -> list[Property]:

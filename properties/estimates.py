@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gateclock.models.support.arrays import Array
-from gateclock.models.support.errors import InputError
-from gateclock.models.support.trees import leaves
 from gateclock.properties.pair.allowances import margin
 from gateclock.properties.pair.baseline import around, for_other_formulas
 from gateclock.properties.pair.noise import Noise
 from gateclock.properties.pair.shadow import Shadow
 from gateclock.properties.trial import Rounding, read_numbers
+from gateclock.support.arrays import Array
+from gateclock.support.errors import InputError
+from gateclock.support.trees import leaves
 
 _RUNS = 8
 _ALL = "every entry"

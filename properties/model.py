@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from gateclock.engines.adapter import PRECISIONS, Engine, Precision
-from gateclock.models.support.trees import read_any
+from gateclock.support.trees import read_any
 
 if TYPE_CHECKING:
     from gateclock.properties.findings import Account, Cause, Fault

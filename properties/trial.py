@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gateclock.engines.adapter import Claims, Engine, Precision
-from gateclock.models.support.arrays import Array, large_integers
-from gateclock.models.support.errors import InputError
-from gateclock.models.support.tensors import is_tensor
 from gateclock.properties.findings import FailureKind, Fault
+from gateclock.support.arrays import Array, large_integers
+from gateclock.support.errors import InputError
+from gateclock.support.tensors import is_tensor
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gateclock.certificates.gated.integers import Integers, bit_length, product
 from gateclock.certificates.gated.sizes import can_eliminate
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 _BITS = 256
 _BITS_A_ROUND = 40  # of the 53 that a float eigenbasis resolves

@@ -16,7 +16,7 @@ from gateclock.certificates.gated.hessian import Data, Point, lipschitz, working
 from gateclock.certificates.gated.integers import Rationals, log2, rationals, root_below
 from gateclock.certificates.gated.sigmoid import gate_values
 from gateclock.models.gated.problem import Problem
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 _ROOM = 2**16  # left in each inequality, for a checker whose own constants are cruder
 _MAX_BITS = 2048

@@ -7,7 +7,7 @@ starts it where a stable path ends, since long steps can carry a run into anothe
 import numpy as np
 
 from gateclock.certificates.gated.modes import CellColumns, Factors, Local, Slope
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 _TOLERANCE = 2e-3
 _AT_REST = 1e20  # a time step this long is Newton's method

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 Integers = NDArray[Any]  # of Python's int
 Rationals = NDArray[Any]  # of Fraction

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gateclock.certificates.gated.modes import EPS, CellColumns, Factors, Local, Modes
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 EXP_ERROR = 2.0**-44  # assumed of NumPy's exp and power, relatively: 256 units in the last place
 _SHARE = 0.25  # of the Gauss-Newton matrix, which the Hessian at a fixed point must exceed

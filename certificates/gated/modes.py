@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gateclock.models.gated.problem import Problem
 from gateclock.models.gated.runs import Run
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 Mask = NDArray[np.bool_]
 EPS = float(np.finfo(float).eps)

@@ -18,8 +18,8 @@ from gateclock.certificates.gated.sizes import require_certifiable
 from gateclock.models.gated.problem import Problem, State
 from gateclock.models.gated.runs import Run
 from gateclock.models.gated.tasks import Task
-from gateclock.models.support.arrays import Array
-from gateclock.models.support.errors import InputError
+from gateclock.support.arrays import Array
+from gateclock.support.errors import InputError
 
 _ENTRIES = 2**14  # modes times cells in one block, which then stays in the processor's cache
 

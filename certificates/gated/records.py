@@ -10,10 +10,10 @@ from gateclock.certificates.gated.clock.records import ClockProof, PathProof
 from gateclock.certificates.gated.criteria import Verdict
 from gateclock.certificates.gated.sizes import require_certifiable
 from gateclock.models.gated.problem import Gate, Problem, State, require_size
-from gateclock.models.support import limits
-from gateclock.models.support.errors import InputError
-from gateclock.models.support.hashing import array_sha256, json_sha256
-from gateclock.models.support.trees import leaves, to_plain
+from gateclock.support import limits
+from gateclock.support.errors import InputError
+from gateclock.support.hashing import array_sha256, json_sha256
+from gateclock.support.trees import leaves, to_plain
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Digits = Annotated[

@@ -17,7 +17,7 @@ from gateclock.certificates.gated.flow import resting_points
 from gateclock.certificates.gated.hessian import Data, Point, start_point
 from gateclock.certificates.gated.modes import Modes
 from gateclock.models.gated.problem import Problem, State
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 
 class Sharpness:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gateclock.models.support import limits
-from gateclock.models.support.arrays import Array
+from gateclock.support import limits
+from gateclock.support.arrays import Array
 
 _MAX_GRAM_WORK = 2**28
 _MAX_ELIMINATED = 65

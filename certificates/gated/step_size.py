@@ -13,8 +13,8 @@ from gateclock.certificates.gated.sharpness import Minima, Sharpness
 from gateclock.certificates.gated.sizes import require_certifiable, require_storable
 from gateclock.certificates.gated.step_search import largest_passing
 from gateclock.models.gated.problem import Problem
-from gateclock.models.support import limits
-from gateclock.models.support.arrays import whole_number
+from gateclock.support import limits
+from gateclock.support.arrays import whole_number
 
 
 class _Trial(NamedTuple):

@@ -12,8 +12,8 @@ from gateclock.engines.gated.modal_basis import Basis, decompose
 from gateclock.engines.gated.modal_kernel import PARTS, STRIP, Cells, Shape, advance
 from gateclock.models.gated.problem import Problem, State, Trace
 from gateclock.models.gated.runs import Run
-from gateclock.models.support.arrays import Array, whole_number
-from gateclock.models.support.lanes import aligned_zeros, width
+from gateclock.support.arrays import Array, whole_number
+from gateclock.support.lanes import aligned_zeros, width
 
 
 class ModalPath(NamedTuple):

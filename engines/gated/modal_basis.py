@@ -15,7 +15,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from gateclock.models.gated.problem import Problem
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 ToExamples = Callable[[Array], Array]
 _BLAS_LIMIT = threading.Lock()  # the limit belongs to the whole process, so callers take turns to lower it

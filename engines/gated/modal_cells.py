@@ -13,9 +13,9 @@ from gateclock.engines.gated.modal_sharpness import SharpnessWatch, new_watch, w
 from gateclock.models.gated.endpoint_kernels import observe_block
 from gateclock.models.gated.endpoint_tally import Levels, Tally, new_tallies
 from gateclock.models.gated.runs import Run
-from gateclock.models.support.arrays import Array
-from gateclock.models.support.jit import kernel
-from gateclock.models.support.lanes import aligned_zeros, width
+from gateclock.support.arrays import Array
+from gateclock.support.jit import kernel
+from gateclock.support.lanes import aligned_zeros, width
 
 ROWS = 256  # steps between tallies
 WIDEST = 32  # every number of cells that runs side by side divides this

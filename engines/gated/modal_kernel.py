@@ -13,9 +13,9 @@ modes is taken as four interleaved parts, added in order, so a cell has the same
 
 from typing import NamedTuple
 
-from gateclock.models.support.arrays import Array
-from gateclock.models.support.jit import kernel
-from gateclock.models.support.lanes import (
+from gateclock.support.arrays import Array
+from gateclock.support.jit import kernel
+from gateclock.support.lanes import (
     FLUSH_SUBNORMALS,
     Lanes,
     Width,

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from gateclock.engines.gated import modal_kernel as layout
 from gateclock.engines.gated.modal_kernel import MEMORY, RULE, SIGMA, TARGET, Cells
-from gateclock.models.support.arrays import Array
-from gateclock.models.support.jit import kernel
+from gateclock.support.arrays import Array
+from gateclock.support.jit import kernel
 
 _LEAST_ROOM = 1.001
 

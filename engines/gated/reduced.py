@@ -15,7 +15,7 @@ import numpy as np
 
 from gateclock.engines.adapter import declare
 from gateclock.models.gated.problem import Problem, State, Trace
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 
 class ReducedPath(NamedTuple):

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from gateclock.engines.quasiregular.kernels import Floats
 from gateclock.engines.quasiregular.network import Flat, Passes
 from gateclock.models.quasiregular.problem import Problem
-from gateclock.models.support.arrays import Array
-from gateclock.models.support.jit import kernel
+from gateclock.support.arrays import Array
+from gateclock.support.jit import kernel
 
 NODES = 24
 # The last coefficients estimate the error. They must be within the rounding of the output's own sum.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gateclock.models.support.jit import kernel
+from gateclock.support.jit import kernel
 
 Floats = NDArray[np.floating[Any]]
 

@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from gateclock.checking.engine_under_test import EngineCall, Subject
-from gateclock.checking.watched_engine import Declined, describe_error
 from gateclock.engines.adapter import Unsupported
-from gateclock.models.support.encoding import require_encodable
-from gateclock.models.support.errors import InputError
-from gateclock.models.support.trees import copied, first_difference, hash_into, leaves
 from gateclock.properties.findings import NUMERIC, FailureKind, Fault
 from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Comparison, Curves, Trial, read_numbers
+from gateclock.properties.watched_engine import Declined, describe_error
 from gateclock.report.pass_rule import Evidence, status_of
 from gateclock.report.records import Exhibit, Failure, Gap, PropertyResult, Series, Status
+from gateclock.support.encoding import require_encodable
+from gateclock.support.errors import InputError
+from gateclock.support.trees import copied, first_difference, hash_into, leaves
 
 _PLOTTED_POINTS = 300
 _LISTED_REASONS = 8

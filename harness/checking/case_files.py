@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_origin
 
 from gateclock.checking.engine_under_test import EngineCall, Subject, Target
-from gateclock.models.support.encoding import decode, encode
-from gateclock.models.support.errors import InputError, unknown
-from gateclock.models.support.trees import from_plain
 from gateclock.properties.model import Case, Model, Property
 from gateclock.report.folders import CASES, case_files
 from gateclock.report.records import CallRecord, CaseRecord, Failure
+from gateclock.support.encoding import decode, encode
+from gateclock.support.errors import InputError, unknown
 from gateclock.support.files import read_record, write_text
+from gateclock.support.trees import from_plain
 
 
 class SavedCase(NamedTuple):

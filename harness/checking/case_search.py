@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_limits
 
 from gateclock.checking.attempts import Attempt, Tally, attempt
 from gateclock.checking.shrinking import Budget
-from gateclock.models.support.errors import InputError
 from gateclock.properties.hypothesis_runs import for_each_draw
 from gateclock.properties.model import Case
+from gateclock.support.errors import InputError
 
 
 class _Stop(BaseException):

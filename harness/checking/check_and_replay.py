@@ -13,7 +13,6 @@ from gateclock.checking.failure_analysis import after, describe
 from gateclock.checking.job import Job, targets_of
 from gateclock.checking.pair_options import Function, Inputs, Settings, Strategies, model_or_pair
 from gateclock.engines.adapter import Precision
-from gateclock.models.support.errors import InputError
 from gateclock.properties import BUILT_IN_MODELS
 from gateclock.properties.model import Model
 from gateclock.report.folders import ReportFolder, withdraw_pass
@@ -22,6 +21,7 @@ from gateclock.report.pass_rule import verdict_of
 from gateclock.report.records import CaseRecord, Failure, StepOutcome, Verdict
 from gateclock.report.result import Report
 from gateclock.report.text import failure_text
+from gateclock.support.errors import InputError
 from gateclock.support.files import read_record
 from gateclock.support.terminal import Judged
 from gateclock.support.terminal import progress as progress_bar

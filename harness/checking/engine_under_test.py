@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 from gateclock.checking.isolated_engine import Isolated
 from gateclock.checking.pair_options import PairOptions, settings_of
-from gateclock.checking.watched_engine import Declined, Watched, address_of, bare
 from gateclock.engines.adapter import PRECISIONS, Claims, Engine, Precision
-from gateclock.models.support.arrays import finite_number
-from gateclock.models.support.errors import InputError, unknown
-from gateclock.models.support.trees import copied, shapes
 from gateclock.properties import BUILT_IN_MODELS, DEFAULT_MODEL
 from gateclock.properties.model import Model, Property
 from gateclock.properties.trial import Rounding, Trial
+from gateclock.properties.watched_engine import Declined, Watched, address_of, bare
+from gateclock.support.arrays import finite_number
+from gateclock.support.errors import InputError, unknown
 from gateclock.support.loading import load, load_engine, name_of, user_modules
+from gateclock.support.trees import copied, shapes
 
 AnyModel = Model | PairOptions | str
 

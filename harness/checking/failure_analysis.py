@@ -11,14 +11,14 @@ from gateclock.checking.attempts import Attempt, attempt, gap_record
 from gateclock.checking.case_files import case_record
 from gateclock.checking.engine_under_test import EngineCall, Subject
 from gateclock.checking.shrinking import shrink
-from gateclock.checking.watched_engine import describe_error
 from gateclock.engines.adapter import Unsupported
-from gateclock.models.support.errors import InputError
-from gateclock.models.support.tensors import is_tensor
-from gateclock.models.support.trees import copied, first_difference, leaves
 from gateclock.properties.findings import NUMERIC, Account, Cause, CauseKind, FailureKind, Fault
 from gateclock.properties.model import Case, Inquiry, Property, Retry
+from gateclock.properties.watched_engine import describe_error
 from gateclock.report.records import Failure
+from gateclock.support.errors import InputError
+from gateclock.support.tensors import is_tensor
+from gateclock.support.trees import copied, first_difference, leaves
 
 STATE_KEPT = Cause(
     CauseKind.STATE_KEPT,

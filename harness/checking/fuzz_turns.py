@@ -13,10 +13,10 @@ from gateclock.checking.case_files import saved_cases
 from gateclock.checking.case_search import try_drawn, try_each
 from gateclock.checking.engine_under_test import Subject, Target, load_model
 from gateclock.checking.failure_analysis import after, investigate
-from gateclock.models.support.errors import InputError
 from gateclock.properties.model import Case, Property
 from gateclock.report.pass_rule import Evidence
 from gateclock.report.records import PropertyResult
+from gateclock.support.errors import InputError
 
 # Each shift has a fresh worker. They start short, so that an early Ctrl-C has something to show.
 _FIRST_SHIFT_SECONDS, _LONGEST_SHIFT_SECONDS = 3.0, 20.0

@@ -17,11 +17,11 @@ from gateclock.checking.fuzz_result import Fuzzed
 from gateclock.checking.fuzz_turns import Turn, saved_first, shift, topped_up
 from gateclock.checking.pair_options import Function, Inputs, Settings, Strategies, model_or_pair
 from gateclock.engines.adapter import Precision
-from gateclock.models.support.arrays import finite_number, whole_number
-from gateclock.models.support.errors import InputError
 from gateclock.properties import DEFAULT_MODEL
 from gateclock.properties.model import Model
 from gateclock.report.folders import CASES, withdraw_sharing
+from gateclock.support.arrays import finite_number, whole_number
+from gateclock.support.errors import InputError
 from gateclock.support.files import output_path
 from gateclock.support.loading import changed_modules, hashes_on_disk
 from gateclock.support.pool import completed

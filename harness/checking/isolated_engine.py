@@ -11,11 +11,11 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any
 
-from gateclock.checking.watched_engine import Description, Watched
 from gateclock.checking.worker_messages import packed, receive
 from gateclock.engines.adapter import Engine
-from gateclock.models.support.errors import InputError
 from gateclock.properties.findings import FailureKind, Fault
+from gateclock.properties.watched_engine import Description, Watched
+from gateclock.support.errors import InputError
 
 # With no timeout given, a call has this long, and more in proportion if it has more steps than this.
 _USUAL_SECONDS, _USUAL_STEPS = 60.0, 5000

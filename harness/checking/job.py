@@ -18,13 +18,13 @@ from gateclock.checking.engine_under_test import AnyModel, Subject, Target, load
 from gateclock.checking.failure_analysis import after, investigate
 from gateclock.checking.pair_options import PairOptions
 from gateclock.engines.adapter import Engine, Precision
-from gateclock.models.support.arrays import whole_number
-from gateclock.models.support.errors import InputError
 from gateclock.properties import BUILT_IN_MODELS, DEFAULT_MODEL
 from gateclock.properties.findings import NUMERIC, FailureKind
 from gateclock.properties.model import Model, Property
 from gateclock.properties.pre_run_proofs import PreRunProofs
 from gateclock.report.records import CheckPlan, EngineRecord, ProofResult, Status, StepOutcome
+from gateclock.support.arrays import whole_number
+from gateclock.support.errors import InputError
 from gateclock.support.loading import source_hash
 
 _LATER_EFFORT = 0.1

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from gateclock.models.support.errors import InputError
-from gateclock.models.support.tensors import is_tensor
+from gateclock.support.errors import InputError
 from gateclock.support.loading import forget_edited, load, name_of
+from gateclock.support.tensors import is_tensor
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

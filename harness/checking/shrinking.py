@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from gateclock.checking.attempts import Attempt, attempt
 from gateclock.checking.engine_under_test import Subject
-from gateclock.models.support.errors import InputError
-from gateclock.models.support.trees import shapes
 from gateclock.properties.model import Case, Property
+from gateclock.support.errors import InputError
+from gateclock.support.trees import shapes
 
 _CLEAR_RATIO = 10.0
 # Work is counted, never timed, so that the case found does not depend on the machine. A try of a small case

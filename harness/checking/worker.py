@@ -8,10 +8,10 @@ import sys
 from multiprocessing.connection import Connection
 from typing import Any
 
-from gateclock.checking.watched_engine import Declined, describe_error
 from gateclock.checking.worker_messages import packed, receive
-from gateclock.models.support.errors import InputError
 from gateclock.properties.findings import Fault
+from gateclock.properties.watched_engine import Declined, describe_error
+from gateclock.support.errors import InputError
 from gateclock.support.loading import load_engine
 
 

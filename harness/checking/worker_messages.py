@@ -10,8 +10,8 @@ from typing import Any
 
 import cloudpickle
 
-from gateclock.models.support.tensors import Storages, is_tensor, split_array, tensor_memory
-from gateclock.models.support.trees import is_strided_array
+from gateclock.support.tensors import Storages, is_tensor, split_array, tensor_memory
+from gateclock.support.trees import is_strided_array
 
 
 def packed(message: object) -> memoryview:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gateclock.cli import certificates, checks, clock, logs, registry, reproduce, sweeps
-from gateclock.models.support.errors import InputError
+from gateclock.support.errors import InputError
 from gateclock.support.terminal import inert
 
 BAD_INPUT, INTERNAL_ERROR = 2, 3

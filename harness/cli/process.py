@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
-from gateclock.models.support.errors import InputError
+from gateclock.support.errors import InputError
 
 _USUAL_THRESHOLDS = gc.get_threshold()
 

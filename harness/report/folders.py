@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
-from gateclock.models.support.errors import InputError
 from gateclock.report.from_outcomes import assemble
 from gateclock.report.page_and_json import JSON_NAME, PAGE_NAME, write_report
 from gateclock.report.records import CheckPlan
 from gateclock.report.result import Report
 from gateclock.report.suite_index import placed_reports
+from gateclock.support.errors import InputError
 from gateclock.support.files import locked, read_bytes, read_json, read_record
 
 CASES = "cases"

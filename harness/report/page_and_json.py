@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 JSON_NAME, PAGE_NAME = "certificate.json", "certificate.html"
+_TEMPLATE = Path(__file__).with_name("certificate.html")
 
 
 def write_report(folder: Path, report: ReportRecord, *, page: bool = True) -> None:
@@ -33,9 +34,7 @@ def notebook_html(report: ReportRecord) -> str:
 
 
 def _page(report: ReportRecord) -> str:
-    return render(
-        "certificate.html", report=report, text=text, plot=_plot, error_map=_error_map, unasked=UNASKED
-    )
+    return render(_TEMPLATE, report=report, text=text, plot=_plot, error_map=_error_map, unasked=UNASKED)
 
 
 def _error_map(picture: ErrorMap) -> "Figure":

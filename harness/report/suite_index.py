@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from gateclock.models.support.errors import InputError
+from gateclock.support.errors import InputError
 from gateclock.support.files import read_record, write_text
 
 INDEX_NAME = ".suites.json"

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gateclock.models.support.encoding import NAME, TAG
 from gateclock.properties.findings import NUMERIC, UNDECIDED_SHARE, FailureKind
 from gateclock.report.records import UNASKED, EngineRecord, Failure, PropertyResult, ReportRecord
+from gateclock.support.encoding import NAME, TAG
 from gateclock.support.terminal import table
 
 _SHOWN_ENTRIES = 6

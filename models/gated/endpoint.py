@@ -10,8 +10,8 @@ import numpy as np
 from gateclock.models.gated.endpoint_curves import tally_curves
 from gateclock.models.gated.endpoint_tally import NEVER, Levels, Steps, Tally, Watch
 from gateclock.models.gated.problem import Problem, Trace, read_trace
-from gateclock.models.support.arrays import as_array, finite_number, whole_number
-from gateclock.models.support.errors import InputError
+from gateclock.support.arrays import as_array, finite_number, whole_number
+from gateclock.support.errors import InputError
 
 Category = Literal[
     "invalid",

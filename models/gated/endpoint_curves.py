@@ -19,7 +19,7 @@ from gateclock.models.gated.endpoint_tally import (
     observe_each,
     progress,
 )
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 Rows = NDArray[np.intp]
 _MOST_INTERPRETED = 20_000  # pieces; only a long and noisy log has more, and is worth numba's start-up

@@ -18,9 +18,9 @@ from gateclock.models.gated.endpoint_tally import (
     or_inf,
     progress,
 )
-from gateclock.models.support.arrays import Array
-from gateclock.models.support.jit import allow_in_kernels, kernel
-from gateclock.models.support.lanes import Lanes, Width, at_least, at_most, count, fma, full, lane, load
+from gateclock.support.arrays import Array
+from gateclock.support.jit import allow_in_kernels, kernel
+from gateclock.support.lanes import Lanes, Width, at_least, at_most, count, fma, full, lane, load
 
 allow_in_kernels(observe_row)
 allow_in_kernels(follow, progress, or_inf, forceinline=True)

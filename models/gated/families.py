@@ -14,8 +14,8 @@ import numpy as np
 from gateclock.models.gated import populations
 from gateclock.models.gated.populations import Population
 from gateclock.models.gated.tasks import Task
-from gateclock.models.support.arrays import Array
-from gateclock.models.support.errors import InputError, unknown
+from gateclock.support.arrays import Array
+from gateclock.support.errors import InputError, unknown
 
 FAMILIES = ("subsets", "partitions", "dyck", "matchings", "trees")
 

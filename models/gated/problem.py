@@ -5,8 +5,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from gateclock.models.support import limits
-from gateclock.models.support.arrays import (
+from gateclock.support import limits
+from gateclock.support.arrays import (
     Array,
     as_array,
     as_scalar,
@@ -14,7 +14,7 @@ from gateclock.models.support.arrays import (
     finite_number,
     whole_number,
 )
-from gateclock.models.support.errors import InputError, unknown
+from gateclock.support.errors import InputError, unknown
 
 Gate = Literal["learned", "decay-only", "frozen"]
 GATES: tuple[Gate, ...] = get_args(Gate)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gateclock.models.gated.problem import require_size
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from gateclock.models.support.arrays import Array, finite_array, whole_number
-from gateclock.models.support.errors import InputError
+from gateclock.support.arrays import Array, finite_array, whole_number
+from gateclock.support.errors import InputError
 
 BURN_IN = 50  # Adam overshoots in its first few epochs
 WINDOW = 21  # and has brief spikes late in a run

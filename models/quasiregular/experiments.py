@@ -8,8 +8,8 @@ from typing import Literal, get_args
 import numpy as np
 
 from gateclock.models.quasiregular.problem import Mask, Problem, State, Weights, require_size, weight_shapes
-from gateclock.models.support.arrays import Array, finite_array, finite_number, whole_number
-from gateclock.models.support.errors import InputError, unknown
+from gateclock.support.arrays import Array, finite_array, finite_number, whole_number
+from gateclock.support.errors import InputError, unknown
 
 Regularity = Callable[[Array], Array]
 Draw = Literal["probability", "count"]

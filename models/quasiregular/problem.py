@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gateclock.models.support import limits
-from gateclock.models.support.arrays import (
+from gateclock.support import limits
+from gateclock.support.arrays import (
     Array,
     as_array,
     as_scalar,
@@ -16,7 +16,7 @@ from gateclock.models.support.arrays import (
     finite_number,
     whole_number,
 )
-from gateclock.models.support.errors import InputError
+from gateclock.support.errors import InputError
 
 Mask = NDArray[np.bool_]
 CURVES = ("train_risk", "regular_risk", "exceptional_risk", "offset")

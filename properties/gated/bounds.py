@@ -12,9 +12,9 @@ import numpy as np
 
 from gateclock.engines.gated.reduced import ReducedPath, path
 from gateclock.models.gated.problem import Problem
-from gateclock.models.support.arrays import Array
 from gateclock.properties.gated.geometry import Geometry
 from gateclock.properties.trial import Rounding, norm
+from gateclock.support.arrays import Array
 
 MAX_LOGIT = 800.0
 # A first-order bound is trusted while the error moves the gate and the residual by less than this share.

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from gateclock.models.gated.problem import Problem, State
-from gateclock.models.support.arrays import Array
 from gateclock.properties.choices import Choices
 from gateclock.properties.model import Case
+from gateclock.support.arrays import Array
 
 Shape = tuple[int, int, int]  # n, K, h
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from gateclock.engines.adapter import Unsupported
 from gateclock.models.gated.problem import Gate, Problem, State
-from gateclock.models.support.trees import first_difference
 from gateclock.properties.gated import cases, corners, named_runs, terms
 from gateclock.properties.gated.agreement import (
     ANATOMY,
@@ -21,6 +20,7 @@ from gateclock.properties.gated.agreement import (
 )
 from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Curves, Trial
+from gateclock.support.trees import first_difference
 
 _NAMED_STEPS = 259
 _P1, _P1_STEPS = "p1 on scalar", 70_000

@@ -14,9 +14,9 @@ import numpy as np
 from hypothesis import strategies as st
 
 from gateclock.models.gated.problem import Problem, State
-from gateclock.models.support.arrays import Array
 from gateclock.properties.gated import cases
 from gateclock.properties.model import Case
+from gateclock.support.arrays import Array
 
 Corner = Callable[[Problem], Problem]
 

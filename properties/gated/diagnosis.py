@@ -9,7 +9,6 @@ import numpy as np
 
 from gateclock.engines.adapter import Unsupported
 from gateclock.models.gated.problem import Problem, Trace
-from gateclock.models.support.trees import first_difference
 from gateclock.properties.findings import Cause, CauseKind
 from gateclock.properties.gated import cases
 from gateclock.properties.gated.agreement import RISKS
@@ -18,6 +17,7 @@ from gateclock.properties.gated.guesses import Probe, fitting_guess
 from gateclock.properties.gated.terms import scaled_gaps
 from gateclock.properties.model import Case
 from gateclock.properties.trial import Trial, norm
+from gateclock.support.trees import first_difference
 
 # Past this logit, a failure that goes away near the centre is put down to the sigmoid.
 _FAR_LOGIT = 6.0

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from gateclock.engines.gated.reduced import ReducedPath
 from gateclock.models.gated.problem import Problem
-from gateclock.models.support.arrays import Array
 from gateclock.properties.trial import norm
+from gateclock.support.arrays import Array
 
 # Growth below this, per step, is charged in full rather than resolved.
 _LEAST_GROWTH = 1e-7

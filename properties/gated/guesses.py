@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from gateclock.models.gated.problem import Problem, Trace
-from gateclock.models.support.errors import InputError
 from gateclock.properties.findings import Cause, CauseKind
 from gateclock.properties.gated.bounds import DerivedAllowance
 from gateclock.properties.gated.terms import GROUPS, TERMS, one_step, scaled_gaps, slope
 from gateclock.properties.trial import norm
+from gateclock.support.errors import InputError
 
 _DECAYS = ("lambda_q", "lambda_m", "lambda_z")
 _FACTORS: dict[str, Callable[[Problem], float]] = {

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from gateclock.models.gated.problem import Problem, State, Trace
-from gateclock.models.support.trees import first_difference
 from gateclock.properties.common import common_property
 from gateclock.properties.gated import cases
 from gateclock.properties.gated.agreement import ANATOMY, compare_traces
 from gateclock.properties.gated.bounds import allowance
 from gateclock.properties.model import Case, Property
 from gateclock.properties.trial import Trial, infinite_if_nan
+from gateclock.support.trees import first_difference
 
 
 def _span(trial: Trial, case: Case) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gateclock.models.gated.problem import Problem, State, Trace
-from gateclock.models.support.arrays import Array
 from gateclock.properties.gated.bounds import DerivedAllowance
 from gateclock.properties.trial import norm
+from gateclock.support.arrays import Array
 
 TERMS = (
     "the data gradient of q",

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gateclock.models.support.arrays import Array
 from gateclock.properties.model import Case
 from gateclock.properties.optimizer.comparer import RunComparer
 from gateclock.properties.optimizer.run_driver import OptimizerRun, Weight
 from gateclock.properties.optimizer.settings import is_varied, spellings
 from gateclock.properties.pair.baseline import Rejected
 from gateclock.properties.pair.layouts import relaid
+from gateclock.support.arrays import Array
 
 Random = np.random.Generator
 Shape = tuple[int, ...]

@@ -10,7 +10,6 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from gateclock.models.support.errors import InputError
 from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.model import Case
 from gateclock.properties.optimizer.baseline import RunAllowance, RunBaseline
@@ -26,6 +25,7 @@ from gateclock.properties.pair.judgement import NOT_WIDENED, OPENINGS, Judgement
 from gateclock.properties.pair.nests import same_bits
 from gateclock.properties.pair.sensitivity import planted
 from gateclock.properties.trial import Comparison, Rounding, Trial
+from gateclock.support.errors import InputError
 
 # A longer run is first judged as far as these steps, where the noisy runs that a failure needs are cheap.
 SHORT, _MIDDLING = 16, 64

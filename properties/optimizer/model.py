@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from hypothesis import strategies as st
 
-from gateclock.models.support.errors import InputError
 from gateclock.properties.model import Case, Model, Property
 from gateclock.properties.optimizer.cases import Cases
 from gateclock.properties.optimizer.comparer import RunComparer
@@ -19,6 +18,7 @@ from gateclock.properties.optimizer.settings import is_for_both, parts_of
 from gateclock.properties.optimizer.side_runs import OptimizerAsEngine
 from gateclock.properties.optimizer.triggers import narrowed
 from gateclock.properties.trial import Trial
+from gateclock.support.errors import InputError
 
 Planned = Callable[[np.random.Generator], Iterator[Case]]
 _DTYPES = ("float64", "float32", "float16", "bfloat16")

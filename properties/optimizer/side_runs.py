@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from gateclock.models.support.errors import InputError, unknown
 from gateclock.properties.optimizer.run_driver import Maker, OptimizerRun, drive_optax, drive_torch
 from gateclock.properties.optimizer.settings import SWITCHES
 from gateclock.properties.optimizer.signatures import Signature, signature_of
 from gateclock.properties.pair.calls import isolated_state, seed_torch
 from gateclock.properties.pair.dispatch_mode import TooMuchWork
 from gateclock.properties.pair.shadow import Shadow
+from gateclock.support.errors import InputError, unknown
 
 # An error that one of these raises is about an operation, and is not the optimizer's own refusal.
 _FOUNDATIONS = frozenset({"torch", "jax", "jaxlib", "numpy", "numba", "triton", *sys.stdlib_module_names})

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from gateclock.models.support.errors import InputError
 from gateclock.properties.optimizer.run_driver import Maker
+from gateclock.support.errors import InputError
 
 # Stand-ins for settings that have no default, and the names that are tried on `maker(**settings)`.
 USUAL: dict[str, Any] = {

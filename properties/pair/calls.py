@@ -14,11 +14,11 @@ from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
 
 from gateclock.engines.adapter import Unsupported
-from gateclock.models.support.trees import copied
 from gateclock.properties.pair.dispatch_mode import Mode, TooMuchWork
 from gateclock.properties.pair.layouts import relaid
 from gateclock.properties.pair.nests import entries_in, named, rebuilt, same_bits, tensor_of
 from gateclock.properties.pair.shadow import Shadow
+from gateclock.support.trees import copied
 
 Side = Callable[..., Any]
 RESULT, GRADIENT, AFTER, UPSTREAM = (

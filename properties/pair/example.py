@@ -13,14 +13,14 @@ import torch
 from hypothesis.strategies import SearchStrategy
 from torch import Tensor
 
-from gateclock.models.support import limits
-from gateclock.models.support.errors import InputError, unknown
-from gateclock.models.support.trees import copied
 from gateclock.properties.hypothesis_runs import drawn
 from gateclock.properties.pair.calls import Side, isolated_state, seed_torch
 from gateclock.properties.pair.changes import EVERY, KINDS, UPSTREAM, Change, changed, like
 from gateclock.properties.pair.domains import Domain, domain_of
 from gateclock.properties.pair.nests import entries_in, is_within, named, rebuilt, same_bits, tensor_of
+from gateclock.support import limits
+from gateclock.support.errors import InputError, unknown
+from gateclock.support.trees import copied
 
 Inputs = Callable[..., Any] | Sequence[Any]
 _DRAWS = 64

@@ -9,8 +9,6 @@ import torch
 from hypothesis.strategies import SearchStrategy
 from torch import Tensor
 
-from gateclock.models.support import limits
-from gateclock.models.support.errors import InputError
 from gateclock.properties.pair.allowances import gaps
 from gateclock.properties.pair.calls import AFTER, CallInputs, Observed, Side, observe
 from gateclock.properties.pair.changes import NAN, ORDERS, UPSTREAM, WRECK, Change, like
@@ -24,6 +22,8 @@ from gateclock.properties.pair.nests import entries_in, named, same_bits
 from gateclock.properties.pair.replaced_parts import parts_of, wrecked
 from gateclock.properties.pair.shadow import Shadow
 from gateclock.properties.pair.work_meter import Meter
+from gateclock.support import limits
+from gateclock.support.errors import InputError
 
 # From here on, memory limits a check more than the number of operations does.
 _LARGE_ENTRIES = 20_000_000

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from gateclock.models.support import limits
-from gateclock.models.support.tensors import Storages
 from gateclock.properties.findings import FailureKind
 from gateclock.properties.model import Inquiry
 from gateclock.properties.pair.baseline import CallBaseline
 from gateclock.properties.pair.calls import upstream_gradient
 from gateclock.properties.pair.judgement import Disagreement
 from gateclock.properties.pair.nests import entries_in
+from gateclock.support import limits
+from gateclock.support.tensors import Storages
 
 _WIDTH = 100
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from gateclock.models.quasiregular.problem import CURVES, PARTS, Problem, Trace, Weights
-from gateclock.models.support.arrays import Array
 from gateclock.properties.anatomy import Anatomy, Bounds
 from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.quasiregular import slips
 from gateclock.properties.quasiregular.balls import ErrorBall
 from gateclock.properties.quasiregular.bounds import RUNS, DriftAllowance, allowance
 from gateclock.properties.trial import Trial, infinite_if_nan
+from gateclock.support.arrays import Array
 
 _IN_ORDER_OF_CAUSE = "m", "v", "weights"
 _AXES = dict(zip(Weights._fields, ["a in", "a", "b a", "b", "out b", "out"], strict=True))

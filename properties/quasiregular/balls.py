@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gateclock.models.support.arrays import Array
 from gateclock.properties.trial import Rounding
+from gateclock.support.arrays import Array
 
 # An operation rounds once. The second unit pays for a rounded constant, or for the same product regrouped.
 OPERATION_UNITS = 2

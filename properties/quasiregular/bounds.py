@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateclock.models.quasiregular.problem import CURVES, Problem
-from gateclock.models.support.arrays import Array
 from gateclock.properties.quasiregular import slips
 from gateclock.properties.trial import Rounding
+from gateclock.support.arrays import Array
 
 # Both of the runs being compared round, and they may round in opposite directions.
 RUNS = 2

@@ -11,10 +11,10 @@ import numpy as np
 
 from gateclock.models.quasiregular.experiments import Experiment, initial_state
 from gateclock.models.quasiregular.problem import Problem, State, Weights
-from gateclock.models.support.arrays import Array
 from gateclock.properties.choices import Choices
 from gateclock.properties.model import Case
 from gateclock.properties.quasiregular import slips
+from gateclock.support.arrays import Array
 
 Shape = tuple[int, int, int, int]  # n, h, and the two widths
 Size = tuple[Shape, int]

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from gateclock.models.quasiregular.problem import CURVES, Problem
-from gateclock.models.support.arrays import Array
 from gateclock.properties.findings import Cause, CauseKind
 from gateclock.properties.model import Case
 from gateclock.properties.optimizer_mistakes import AdamStep, Mistake, held_at, miswired
 from gateclock.properties.quasiregular import cases, slips
 from gateclock.properties.quasiregular.bounds import RUNS, allowance
 from gateclock.properties.trial import Trial
+from gateclock.support.arrays import Array
 
 _COUNT_IGNORED = miswired("the bias correction ignores start.count")
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from gateclock.models.quasiregular.problem import Mask, Problem, State, Weights, weight_shapes
-from gateclock.models.support.arrays import Array
 from gateclock.properties.quasiregular.balls import ErrorBall
 from gateclock.properties.trial import Rounding
+from gateclock.support.arrays import Array
 
 # The rounding of beta, of 1 - beta and of each product and sum. It is relative to the old moment and the
 # whole new term, since m + (1 - beta)(g - m) is correct, and 1 - beta may come from a rounded beta.

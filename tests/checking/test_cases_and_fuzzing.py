@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gateclock
-from gateclock.models.support.trees import leaves
+from gateclock.support.trees import leaves
 
 STORED = Path(__file__).parents[1] / "formats" / "case-1.json"
 IGNORES_LAMBDA_Q = (

@@ -15,9 +15,9 @@ import torch
 
 from gateclock import InputError
 from gateclock.checking.worker_messages import packed
-from gateclock.models.support.encoding import decode, encode
-from gateclock.models.support.trees import branches_of, copied, first_difference
 from gateclock.report.records import CallRecord
+from gateclock.support.encoding import decode, encode
+from gateclock.support.trees import branches_of, copied, first_difference
 
 
 @dataclass(frozen=True)
@@ -185,7 +185,7 @@ def test_arrays_alone_never_import_torch(python):
     script = """
 import sys, numpy
 from gateclock.checking import worker, worker_messages
-from gateclock.models.support import encoding, trees
+from gateclock.support import encoding, trees
 tree = {"x": numpy.ones((3, 2)).T}
 worker_messages.packed(tree)
 assert trees.first_difference(trees.copied(tree), encoding.decode(encoding.encode(tree), [], "it")) is None

@@ -15,7 +15,7 @@ from gateclock.models.gated import tasks
 from gateclock.models.gated.endpoint import Thresholds, endpoint_of
 from gateclock.models.gated.problem import State
 from gateclock.models.gated.runs import NAMED, PROFILES
-from gateclock.models.support.errors import InputError
+from gateclock.support.errors import InputError
 from gateclock.support.files import read_record
 
 DEV = NAMED["dev"].problem(tasks.scalar())

@@ -24,7 +24,7 @@ from gateclock.models.gated.endpoint import (
 from gateclock.models.gated.endpoint_kernels import observe_block, observe_rows
 from gateclock.models.gated.endpoint_tally import new_tallies
 from gateclock.models.gated.runs import Run
-from gateclock.models.support.lanes import width
+from gateclock.support.lanes import width
 
 
 def naive(steps, train, heldout, reference, limits):

@@ -8,8 +8,8 @@ import pytest
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import gateclock
-from gateclock.models.support import limits
 from gateclock.studies.gated import certifying
+from gateclock.support import limits
 
 FORMATS = Path(__file__).parents[1] / "formats"
 SHORT = "--set", "steps=100"

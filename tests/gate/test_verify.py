@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import gateclock
 from gateclock.certificates.gated.checker.claims import check
 from gateclock.certificates.gated.records import Box, Inputs, StepSizeCertificate
-from gateclock.models.support.trees import leaves
+from gateclock.support.trees import leaves
 
 FORMATS = Path(__file__).parents[1] / "formats"
 SMALL = {"n": 5, "k": 2, "q0": 0.25, "z0": -0.1, "eta": 0.01}

@@ -96,7 +96,7 @@ def test_a_wheel_works_read_only_beside_a_users_own_packages(tmp_path, request):
         for name, folder in FOLDERS.items()
         for path in files_in(tmp_path / "source" / folder)
     }
-    assert (package / "support/pages/certificate.html").is_file()
+    assert (package / "report/certificate.html").is_file()
     make_read_only(package)
     request.addfinalizer(lambda: run("chmod", "-R", "u+w", package))
     installed = set(site.rglob("*"))

@@ -12,7 +12,7 @@ import pytest
 import gateclock
 
 ROOT = Path(__file__).parents[2]
-FOLDERS = "harness", "properties", "certificates", "engines", "models"
+FOLDERS = "harness", "studies", "properties", "certificates", "engines", "models", "support"
 RELEASED = [
     "certificates.gated.clock.proving:prove_clock",
     "certificates.gated.clock.proving:recheck_clock",

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from logs.samples import CLEAN, COLUMNS, NAMES, RECORDS, ROWS, classified, lines, outcome, table
 
 from gateclock import InputError
-from gateclock.models.support import limits
+from gateclock.support import limits
 
 CSV, SEMICOLONS = table(), table(separator=";").replace(".", ",")
 WANDB = [f"best-test-7 - {side}/loss{end}" for side in ("train", "val") for end in ("", "__MIN", "__MAX")]

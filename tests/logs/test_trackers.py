@@ -12,7 +12,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from gateclock import InputError, classify
-from gateclock.models.support import limits
+from gateclock.support import limits
 
 EVENTS = "events.out.tfevents.1.host"
 

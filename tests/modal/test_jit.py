@@ -9,14 +9,14 @@ import pytest
 pytestmark = pytest.mark.slow
 
 USER = """
-from gateclock.models.support.jit import kernel
+from gateclock.support.jit import kernel
 from toy.helper import helper
 
 @kernel
 def outer():
     return helper()
 """
-HELPER = "from gateclock.models.support.jit import kernel\n\n@kernel\ndef helper():\n    return {}\n"
+HELPER = "from gateclock.support.jit import kernel\n\n@kernel\ndef helper():\n    return {}\n"
 CALL = "from toy.user import outer; print(outer(), sum(outer.stats.cache_hits.values()))"
 
 
@@ -47,7 +47,7 @@ def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path, python):
 def test_switching_numba_off_reaches_the_users_code_and_not_ours(tmp_path, python):
     (tmp_path / "lanewise.py").write_text(
         "import numba, numpy as np\n"
-        "from gateclock.models.support import jit, lanes\n"
+        "from gateclock.support import jit, lanes\n"
         "def twice(x): return 2 * x\n"
         "jit.allow_in_kernels(twice)\n"
         "@jit.kernel\n"

@@ -19,7 +19,7 @@ from gateclock.engines.gated.reduced import reduced
 from gateclock.models.gated import tasks
 from gateclock.models.gated.endpoint import PAPER, endpoint_of, read_tally, scales_of
 from gateclock.models.gated.runs import NAMED, Run
-from gateclock.models.support.lanes import load, store, width
+from gateclock.support.lanes import load, store, width
 
 EPS = np.finfo(float).eps
 

@@ -9,7 +9,7 @@ from catalogue.plain import train as reference
 from gateclock import Problem, State
 from gateclock.models.gated.runs import PROFILES
 from gateclock.models.gated.tasks import dense
-from gateclock.models.support.trees import leaves
+from gateclock.support.trees import leaves
 
 
 def random_problem(random):

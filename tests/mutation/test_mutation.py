@@ -4,7 +4,7 @@ import pytest
 from catalogue import FAULTY
 from catalogue.plain import train
 
-from gateclock.models.support.trees import first_difference
+from gateclock.support.trees import first_difference
 from mutation.mutants import mutants
 from mutation.rules import RULES, random_trials
 from mutation.scoring import HARNESS, false_alarm, rejections

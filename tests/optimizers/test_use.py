@@ -14,12 +14,12 @@ import gateclock
 from gateclock.checking.engine_under_test import Target
 from gateclock.checking.fuzz_turns import topped_up
 from gateclock.checking.pair_options import settings_of
-from gateclock.models.support.errors import InputError
 from gateclock.properties.optimizer.model import optimizer_model
 from gateclock.properties.optimizer.run_driver import OptimizerRun
 from gateclock.properties.optimizer.settings import SharedSettings
 from gateclock.properties.optimizer.signatures import signature_of
 from gateclock.report.pass_rule import Evidence
+from gateclock.support.errors import InputError
 from optimizers import adams
 from optimizers.known import FAULTS, check_one
 

@@ -82,7 +82,7 @@ def test_a_saved_case_is_tried_on_its_own_pair_alone(checked, tmp_path):
 
 
 def test_a_case_of_large_arguments_is_saved_as_its_recipe(checked, monkeypatch):
-    monkeypatch.setattr("gateclock.models.support.limits.MAX_SAVED_PAIR_ENTRIES", 10)
+    monkeypatch.setattr("gateclock.support.limits.MAX_SAVED_PAIR_ENTRIES", 10)
     sides = {"reference": torch.square, "inputs": lambda n=64: (torch.randn(n),)}
     failure = checked("example", torch.abs, *sides.values()).failure
     assert failure.case.problem["call"]["arguments"] is None and failure.script is None

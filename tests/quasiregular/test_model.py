@@ -7,8 +7,8 @@ import pytest
 
 from gateclock import InputError
 from gateclock.models.quasiregular.problem import read_trace
-from gateclock.models.support.trees import first_difference, from_plain, to_plain
 from gateclock.quasiregular import Experiment, Problem, Trace, depth, depth_interval, seed_depths
+from gateclock.support.trees import first_difference, from_plain, to_plain
 
 SMALL = Experiment(n=6, h=50, widths=(2, 3)).problem()
 

@@ -14,7 +14,7 @@ from gateclock.engines.gated.reduced import reduced
 from gateclock.models.gated import tasks
 from gateclock.models.gated.problem import GATES, State
 from gateclock.models.gated.runs import Run
-from gateclock.models.support.trees import first_difference, leaves
+from gateclock.support.trees import first_difference, leaves
 
 
 def problem(n=21, k=5, **keys):

@@ -15,7 +15,7 @@ from sympy.utilities.iterables import multiset_partitions
 
 from gateclock.models.gated import populations
 from gateclock.models.gated.families import FAMILIES, RankFailure, build_family, family, family_task
-from gateclock.models.support.errors import InputError
+from gateclock.support.errors import InputError
 
 COUNTS = {
     "subsets": sympy.binomial(10, 5),
@@ -35,7 +35,7 @@ PINNED = {
 PRINT_HASHES = """
 import json
 from gateclock.models.gated.families import FAMILIES, family
-from gateclock.models.support.hashing import array_sha256, json_sha256
+from gateclock.support.hashing import array_sha256, json_sha256
 built = {name: family(name) for name in FAMILIES}
 parts = {name: [f.train, f.heldout, *map(array_sha256, vars(f.task).values())] for name, f in built.items()}
 print(json.dumps({name: json_sha256(part) for name, part in parts.items()}))

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from gateclock.models.gated.endpoint import PAPER
 from gateclock.models.gated.families import FAMILIES
 from gateclock.models.gated.runs import PROFILES
-from gateclock.models.support.errors import InputError
 from gateclock.studies.gated.registry.plans import PAPER_PLAN, read_plan
 from gateclock.studies.gated.registry.records import CellFailure, RunOutcome, SealedPrediction
 from gateclock.studies.gated.registry.rules import Cell, before_observing, for_success
+from gateclock.support.errors import InputError
 
 RULE = read_plan(PAPER_PLAN).rule
 LEAST = "[tasks.scalar]\n[profiles.p2]\n"

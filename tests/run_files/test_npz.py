@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import gateclock
 from gateclock import InputError
-from gateclock.models.support import limits
+from gateclock.support import limits
 
 PHI, HELDOUT = np.array([[1.0, 2], [3, 4], [5, 7]]), np.array([[8.0, 9], [2, 1]])
 THETA = np.array([2.0, -1])

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gateclock.certificates.gated.checker.inertia import least_eigenvalue_sign
 from gateclock.certificates.gated.checker.landscape import ExactInputs, Vector, exact, mean
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 Whole = NDArray[Any]  # of Python's int
 

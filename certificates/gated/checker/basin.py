@@ -8,7 +8,7 @@ import numpy as np
 from gateclock.certificates.gated.checker.orbit import ExactLeg
 from gateclock.certificates.gated.checker.states import Diagonal, States, U, norms
 from gateclock.certificates.gated.records import Box, FixedPoint
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 _TOLERANCE = 1e-3
 _MAX_FLOW_STEPS = 4000

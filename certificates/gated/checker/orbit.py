@@ -16,7 +16,7 @@ from gateclock.certificates.gated.checker.axes import Axes
 from gateclock.certificates.gated.checker.landscape import ExactInputs, exact, mean
 from gateclock.certificates.gated.checker.recurrence import SIGMOID_UNITS, Recurrence
 from gateclock.certificates.gated.checker.states import Diagonal, Flags, States, norms
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 _GROWTHS = 64, 192, 704  # spare binary places, for the radius and the state to grow into; tried in turn
 _FINEST = 470  # floats resolve no smaller radius once their underflow is allowed for

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateclock.certificates.gated.records import Inputs
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 Flags = NDArray[np.bool_]
 U = 2.0**-53

@@ -11,7 +11,7 @@ import numpy as np
 
 from gateclock.certificates.gated.checker.states import Flags
 from gateclock.certificates.gated.clock.records import Thresholds
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 Bounds = tuple[float, float]
 

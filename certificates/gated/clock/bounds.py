@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from numba.extending import register_jitable
 
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 Reals = TypeVar("Reals", float, Array)

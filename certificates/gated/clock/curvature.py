@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from gateclock.certificates.gated.clock.bounds import UNIT, jitable, up
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 TOLERANCE = 2.0**-26  # how near the search gets, as a share of the Hessian's size
 

@@ -24,8 +24,8 @@ from gateclock.certificates.gated.clock.bounds import (
 from gateclock.certificates.gated.clock.curvature import Hessian, lowest
 from gateclock.certificates.gated.clock.modes import Constants
 from gateclock.certificates.gated.clock.sigmoid import sigmoid_bounds, sigmoids
-from gateclock.models.support.arrays import Array
-from gateclock.models.support.jit import kernel
+from gateclock.support.arrays import Array
+from gateclock.support.jit import kernel
 
 # The rows of the ledger, which has a column a step.
 RESIDUAL, RESIDUAL_ERROR, RULE_SIZE, RULE_ERROR, SHARP_LOW, SHARP_HIGH, RADIUS = range(7)

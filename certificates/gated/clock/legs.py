@@ -8,7 +8,7 @@ import numpy as np
 from gateclock.certificates.gated.clock import enclosed_run, risks
 from gateclock.certificates.gated.clock.modes import ProvedModes
 from gateclock.certificates.gated.clock.risks import Envelope, Heldout
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 # Once eta times the Hessian's error is this large, the radius feeds its own growth and soon explodes.
 # Stopping here leaves a recheck room to reach the same step on a machine whose radius is larger.

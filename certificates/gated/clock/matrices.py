@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gateclock.certificates.gated.clock.bounds import UNIT, Bound, dot, length, up
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 
 class Matrix(NamedTuple):

@@ -9,7 +9,7 @@ from gateclock.certificates.gated.clock import matrices
 from gateclock.certificates.gated.clock.bounds import UNIT, Bound, up
 from gateclock.certificates.gated.clock.matrices import Matrix, given, in_basis, orthonormal, over_root
 from gateclock.models.gated.problem import Problem
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 
 class Constants(NamedTuple):

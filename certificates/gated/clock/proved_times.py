@@ -10,7 +10,7 @@ from gateclock.certificates.gated.clock.risks import Envelope
 from gateclock.models.gated.endpoint import Category, Endpoint, Thresholds, read_tally
 from gateclock.models.gated.endpoint_kernels import observe_rows
 from gateclock.models.gated.endpoint_tally import EARLY, MEMORY, NEVER, Levels, new_tallies
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 
 class Reading(NamedTuple):

@@ -14,8 +14,8 @@ from gateclock.certificates.gated.clock.proved_times import Reader
 from gateclock.certificates.gated.clock.records import ClockProof, Event
 from gateclock.models.gated.endpoint import PAPER, Thresholds
 from gateclock.models.gated.problem import Problem
-from gateclock.models.support import limits
-from gateclock.models.support.arrays import whole_number
+from gateclock.support import limits
+from gateclock.support.arrays import whole_number
 
 _TOO_LARGE = "the bound gave out at step 0: the data, the start or the settings are too large"
 

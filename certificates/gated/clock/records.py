@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 from gateclock.models.gated.endpoint import PAPER as PAPER
 from gateclock.models.gated.endpoint import Category
 from gateclock.models.gated.endpoint import Thresholds as Thresholds
-from gateclock.models.support import limits
+from gateclock.support import limits
 
 Time = Literal["t_mem", "t10", "t50", "t90"]
 TIMES: tuple[Time, ...] = get_args(Time)

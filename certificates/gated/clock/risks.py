@@ -9,7 +9,7 @@ from gateclock.certificates.gated.clock.bounds import UNIT, Bound, dot, down, pl
 from gateclock.certificates.gated.clock.matrices import Matrix, given, in_basis
 from gateclock.certificates.gated.clock.modes import ProvedModes, rotated
 from gateclock.models.gated.problem import Problem
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 
 class Envelope(NamedTuple):

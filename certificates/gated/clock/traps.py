@@ -13,7 +13,7 @@ from gateclock.certificates.gated.clock import matrices
 from gateclock.certificates.gated.clock.bounds import UNIT, Bound, plus, times, up
 from gateclock.certificates.gated.clock.legs import legs
 from gateclock.certificates.gated.clock.modes import ProvedModes
-from gateclock.models.support.arrays import Array
+from gateclock.support.arrays import Array
 
 _ROOM = 16.0  # a ball this many times wider must be a trap too, so that a checker's own bounds find one
 

@@ -10,9 +10,9 @@ from gateclock.checking.under_pytest import stray_suites
 from gateclock.checking.under_pytest.reporting import Reporter, refuse
 from gateclock.checking.under_pytest.step_tests import Check, Destination, StepTest, step_test_of
 from gateclock.checking.under_pytest.suites import DeclaredSuite
-from gateclock.models.support.errors import InputError
 from gateclock.report.folders import withdraw_pass
 from gateclock.report.records import CheckPlan
+from gateclock.support.errors import InputError
 
 _MAIN_JOB_OPTIONS = ("engine", "model", "precision", "timeout")
 _MAIN_JOB = ""

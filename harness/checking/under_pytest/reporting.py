@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 import pytest
 
 from gateclock.checking.under_pytest.step_tests import Destination, step_test_of
-from gateclock.models.support.errors import InputError
 from gateclock.report.folders import ReportFolder
 from gateclock.report.from_outcomes import assemble
 from gateclock.report.page_and_json import PAGE_NAME
@@ -17,6 +16,7 @@ from gateclock.report.records import UNASKED, StepOutcome
 from gateclock.report.result import Report
 from gateclock.report.suite_index import Placed, note_reports
 from gateclock.report.text import report_text
+from gateclock.support.errors import InputError
 from gateclock.support.terminal import inert
 
 

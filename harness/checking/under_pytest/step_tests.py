@@ -7,9 +7,9 @@ import pytest
 from pydantic import BaseModel
 
 from gateclock.checking.job import Job, Step
-from gateclock.models.support.errors import InputError
 from gateclock.report.records import UNASKED, CheckPlan, StepOutcome
 from gateclock.report.text import failure_text
+from gateclock.support.errors import InputError
 from gateclock.support.terminal import inert
 
 

@@ -1,1 +1,0 @@
-"""Plumbing for the harness: files, processes, the terminal and HTML pages."""

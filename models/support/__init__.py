@@ -1,1 +1,0 @@
-"""Plumbing that every folder uses, and that therefore lies in the lowest one."""

@@ -1,0 +1,89 @@
+"""Training with anyone's engine: chunk by chunk, each resumed from the last `final`, and validated."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gateclock.engines.adapter import Engine
+from gateclock.engines.gated import BUILT_IN
+from gateclock.models.gated.problem import Problem, State, Trace, read_trace
+from gateclock.properties.findings import Fault
+from gateclock.properties.watched_engine import Declined, Watched
+from gateclock.support.errors import InputError
+from gateclock.support.loading import load_engine
+
+
+class EngineError(InputError):
+    """The engine raised, declined the problem, or returned something other than its trace."""
+
+    def __init__(self, message: str, step: int = 0) -> None:
+        super().__init__(message)
+        self.step = step  # where the call that raised began
+
+
+class ChunkedTrainer:
+    """Cuts long runs into chunks for an engine, given as a function or as ENGINE. It raises EngineError.
+
+    `Watched` makes the calls. `handed` holds the problems of the latest chunk, as the engine left them.
+    """
+
+    def __init__(self, engine: Engine | str) -> None:
+        if not isinstance(engine, str) and not callable(engine):
+            raise InputError(f"an engine is a function or its name, not {type(engine).__name__}")
+        self.engine = load_engine(engine, BUILT_IN) if isinstance(engine, str) else engine
+        self.name = engine if isinstance(engine, str) else getattr(engine, "__name__", type(engine).__name__)
+        self._watched = Watched(self.engine, read_trace)
+        self.claims = self._watched.description.claims
+        self.handed: list[Problem] = []
+
+    def require_claims(self, problem: Problem) -> None:
+        """Refuse a problem that the engine does not claim: it might silently train another."""
+        if problem.gate != "learned" and problem.gate not in self.claims.supports:
+            remedy = f"if it has one, say so with @gateclock.declare(supports=[{problem.gate!r}])"
+            raise EngineError(f"engine {self.name!r} does not claim the {problem.gate} gate; {remedy}")
+        if problem.theta is None and "out-of-span" in self.claims.excludes:
+            raise EngineError(f"engine {self.name!r} declares that it excludes out-of-span targets")
+
+    def chunks(
+        self, problems: Sequence[Problem], steps: int, size: int, *, done: int = 0
+    ) -> Iterator[tuple[int, list[Trace]]]:
+        """Take problems of one shape from step `done` (their `start`) to `steps`, `size` updates a call.
+
+        Yields the step reached, and each problem's trace of that chunk, whose entry 0 repeats the last one
+        of the chunk before. The engine's batch is used if it has one. A run whose state has become
+        nonfinite cannot be resumed, and is NaN from there on.
+        """
+        for problem in problems:
+            self.require_claims(problem)
+        states = [problem.start for problem in problems]
+        for first in range(done, max(steps, done + 1), size):
+            length = min(size, steps - first)
+            live = {i: replace(problems[i], start=state) for i, state in enumerate(states) if _finite(state)}
+            found = dict(zip(live, self._call(list(live.values()), length, first), strict=True))
+            traces = [found.get(i) or _lost(state, length) for i, state in enumerate(states)]
+            states = [trace.final for trace in traces]
+            yield first + length, traces
+
+    def _call(self, problems: list[Problem], steps: int, first: int) -> list[Trace]:
+        # Writing to an input and reusing a buffer are for `check` to report. On copies, they spoil no run.
+        self.handed = [replace(problem) for problem in problems]  # which copies the arrays too
+        batched = len(problems) > 1 and self._watched.description.batches
+        calls = [self.handed] if batched else [[problem] for problem in self.handed]
+        when = f" on resuming at step {first:,}" if first else ""
+        try:
+            return [trace for some in calls for trace in self._watched.call_unwatched(some, steps, batched)]
+        except Declined as declined:
+            message = f"engine {self.name!r} does not support this problem{when}: {declined}"
+            raise EngineError(message, first) from (declined if declined.declared else declined.__context__)
+        except Fault as fault:
+            message = f"engine {self.name!r}, asked for {steps:,} steps{when}: {fault.message}"
+            raise EngineError(message, first) from fault.__cause__
+
+
+def _finite(state: State) -> bool:
+    return all(np.isfinite(part).all() for part in (state.q, state.m, state.z))
+
+
+def _lost(state: State, steps: int) -> Trace:
+    return Trace(train_risk=np.full(steps + 1, np.nan), heldout_risk=np.full(steps + 1, np.nan), final=state)

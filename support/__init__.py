@@ -1,0 +1,1 @@
+"""Plumbing that knows no model and no check: files, processes, arrays, compiling and pages."""
