@@ -32,8 +32,7 @@ types:
 	$(BIN)/lint-imports $(CURDIR)/pyproject.toml --no-cache
 
 schema: $(READY)
-	$(BIN)/python -c 'import json; from gateclock.report.result import Report; \
-	print(json.dumps(Report.model_json_schema(mode="serialization"), indent=1))' > docs/certificate.schema.json
+	$(BIN)/python tests/checking/schema.py > docs/certificate.schema.json
 
 mutation: $(READY)
 	$(BIN)/python -m tests.mutation.pairs; pairs=$$?; $(BIN)/python -m tests.mutation && exit $$pairs

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-STEP_ARGUMENTS = ("gateclock_gate", "gateclock_property", "gateclock_step")
+STEP_ARGUMENTS = ("gateclock_proof", "gateclock_property", "gateclock_step")
 _NAME = "gateclock-collector"
 # It has been imported if a suite may have been made.
 _STRAYS = "gateclock.checking.under_pytest.stray_suites"
@@ -63,7 +63,7 @@ def pytest_runtest_call() -> Generator[None]:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "equivalence: gateclock's gate and properties")
+    config.addinivalue_line("markers", "equivalence: gateclock's proofs and properties")
     if config.getoption("gateclock_engine") is not None:
         _collector(config)  # so that a run which never checks that engine is refused
     if config.getoption("dist", "no") != "no":

@@ -7,9 +7,9 @@ import pytest
 pytestmark = pytest.mark.equivalence
 
 
-def test_gate(gateclock_gate: Callable[[], None]) -> None:
+def test_proof(gateclock_proof: Callable[[], None]) -> None:
     """sympy proves the identities, and each named run gets the verdict that it should."""
-    gateclock_gate()
+    gateclock_proof()
 
 
 def test_property(gateclock_property: Callable[[], None]) -> None:

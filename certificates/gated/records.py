@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstr
 from gateclock.certificates.gated.clock.records import ClockProof, PathProof
 from gateclock.certificates.gated.criteria import Verdict
 from gateclock.certificates.gated.sizes import require_certifiable
+from gateclock.certificates.records import Certificate
 from gateclock.models.gated.problem import Gate, Problem, State, require_size
 from gateclock.support import limits
 from gateclock.support.errors import InputError
@@ -30,15 +31,6 @@ def _encodable(label: object) -> object:
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class Identity(_Record):
-    """An identity that sympy reduced to zero, or failed to, for the sizes and powers in `scope`."""
-
-    name: str
-    statement: str
-    scope: str
-    proved: bool
 
 
 class Start(_Record):
@@ -117,8 +109,10 @@ class Box(_Record):
 FixedPoint = Literal["zero-risk"] | Box
 
 
-class StepSizeCertificate(_Record):
+class StepSizeCertificate(Certificate):
     """The step-size verdict on one problem, with all that is needed to check it. None claims nothing."""
+
+    model_config = _Record.model_config
 
     version: Literal[1, 2] = 1  # version 1 has no such field, and makes no claim about the path
     label: Annotated[str, BeforeValidator(_encodable)]
@@ -217,6 +211,25 @@ class StepSizeCertificate(_Record):
     def summary(self) -> str:
         """The verdict and its grounds, in one line."""
         return f"{self.label}: {self.verdict}: {self.reason}"
+
+    def facts(self) -> dict[str, str]:
+        """What was proved, by heading."""
+        facts = {
+            "fixed point": self.fixed_point and self.fixed_point_summary,
+            "lambda_max there": self.lambda_max and f"[{', '.join(self.lambda_max)}]",
+            "at the start": self.start_lambda_max and f"[{', '.join(self.start_lambda_max)}]",
+            "eta": self.eta_max and f"{self.inputs.eta!r}; the largest found to pass is {self.eta_max!r}",
+            "along the path": self.path_proof and self.path_proof.summary(self.inputs.eta),
+            "in the end": self.converges and "the run is proved to converge to the fixed point",
+            "clock": self.clock and self.clock.summary(),
+        }
+        return {heading: fact for heading, fact in facts.items() if fact}
+
+    def page_rows(self) -> dict[str, str]:
+        run = self.inputs
+        problem = f"n = {len(run.y_train)}, K = {len(run.start.q)}, p = {run.p}, eta = {run.eta}"
+        rows = {"reason": self.reason, "problem": problem, **self.facts(), "notes": " ".join(self.notes)}
+        return rows | {"SHA-256 of the inputs": self.inputs_sha256}
 
     def _times_eta(self, bounds: tuple[str, str] | None) -> float | None:
         return None if bounds is None else float(Decimal(bounds[1]) * Decimal(self.inputs.eta))

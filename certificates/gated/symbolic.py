@@ -14,7 +14,7 @@ import sympy as sp
 from gateclock.certificates.gated.derivatives import AtEverySize, AtOneSize, Derivatives, bend, g, slope
 from gateclock.certificates.gated.expansion import vanishes
 from gateclock.certificates.gated.objective import b, beta, eta, gate, lambda_m, lambda_q, lambda_z, p, z
-from gateclock.certificates.gated.records import Identity
+from gateclock.certificates.records import Identity
 
 SIZES = ((1, 1), (1, 2), (3, 2))  # (n, K): the scalar task, n < K, and n > K with room outside the span
 

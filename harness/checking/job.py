@@ -34,7 +34,7 @@ _LATER_EFFORT = 0.1
 class Step:
     id: str
     run: Callable[[], StepOutcome]
-    is_gate: bool
+    is_proof: bool
 
 
 def targets_of(
@@ -71,10 +71,10 @@ class Job(ExitStack):
         self._proofs = {model.name: model.proofs for model in self._models if model.proofs}
         self.steps: list[Step] = []
         for name, proofs in self._proofs.items():
-            self._add(f"{name}-identities", partial(self._identities, proofs), is_gate=True)
+            self._add(f"{name}-identities", partial(self._identities, proofs), is_proof=True)
             for label in proofs.expected:
                 self._add(
-                    f"{name}-{label.replace(' ', '-')}", partial(self._certify, proofs, label), is_gate=True
+                    f"{name}-{label.replace(' ', '-')}", partial(self._certify, proofs, label), is_proof=True
                 )
         for index, (target, model) in enumerate(zip(targets, self._models, strict=True)):
             for prop in model.properties:
@@ -92,8 +92,8 @@ class Job(ExitStack):
             if not target.trusted:
                 self._subject(index)
 
-    def _add(self, name: str, run: Callable[[str], StepOutcome], *, is_gate: bool = False) -> None:
-        self.steps.append(Step(name, partial(run, name), is_gate))
+    def _add(self, name: str, run: Callable[[str], StepOutcome], *, is_proof: bool = False) -> None:
+        self.steps.append(Step(name, partial(run, name), is_proof))
 
     def _subject(self, index: int) -> Subject:
         if index not in self._subjects:
@@ -115,7 +115,9 @@ class Job(ExitStack):
         certificate = proofs.certify(label, all(target.trusted for target in self.targets))
         result = ProofResult(label=label, expected=proofs.expected[label], verdict=certificate.verdict)
         status: Status = "pass" if result.verdict == result.expected else "fail"
-        return StepOutcome(step=step, status=status, gate=result, certificate=certificate)
+        return StepOutcome(
+            step=step, status=status, proof=result, certificate=certificate, page_rows=certificate.page_rows()
+        )
 
     def _property(self, index: int, prop: Property, step: str) -> StepOutcome:
         subject = self._subject(index)

@@ -21,8 +21,8 @@ def assemble(plan: CheckPlan, outcomes: Sequence[StepOutcome]) -> Report:
     engines = list({(o.engine.model, o.engine.name): o.engine for o in ordered if o.engine}.values())
     results = [outcome.result for outcome in ordered if outcome.result]
     complete = bool(plan.steps) and not missing
-    gates = [outcome.status for outcome in ordered if not outcome.result]
-    verdict = verdict_of((result.status for result in results), gates=gates, complete=complete)
+    proofs = [outcome.status for outcome in ordered if not outcome.result]
+    verdict = verdict_of((result.status for result in results), proofs=proofs, complete=complete)
     return Report(
         verdict=verdict,
         complete=complete,
@@ -33,8 +33,9 @@ def assemble(plan: CheckPlan, outcomes: Sequence[StepOutcome]) -> Report:
         not_checked=_not_checked(engines, results),
         identities=[identity for outcome in ordered for identity in outcome.identities],
         derivations=[outcome.derivation for outcome in ordered if outcome.derivation],
-        gates=[outcome.gate for outcome in ordered if outcome.gate],
+        gates=[outcome.proof for outcome in ordered if outcome.proof],
         certificates=[outcome.certificate for outcome in ordered if outcome.certificate],
+        page_rows={outcome.proof.label: outcome.page_rows for outcome in ordered if outcome.proof},
         seed=plan.seed,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         versions={

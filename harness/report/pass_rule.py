@@ -87,11 +87,11 @@ def status_of(evidence: Evidence, failure: Failure | None) -> Status:
 
 
 def verdict_of(
-    properties: Iterable[Status], *, gates: Iterable[Status] = (), complete: bool = True
+    properties: Iterable[Status], *, proofs: Iterable[Status] = (), complete: bool = True
 ) -> Verdict:
-    """The verdict from the statuses of the `properties` and `gates`. A `complete` run left no step out."""
+    """The verdict from the statuses of the `properties` and `proofs`. A `complete` run left no step out."""
     claimed = {status for status in properties if status not in UNASKED}
-    statuses = claimed.union(gates)
+    statuses = claimed.union(proofs)
     if "fail" in statuses:
         return "fail"
     return "pass" if complete and claimed and statuses == {"pass"} else "inconclusive"

@@ -4,7 +4,7 @@ import builtins
 import math
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SerializeAsAny
 
 from gateclock.certificates.records import Certificate, Identity
 from gateclock.engines.adapter import Precision
@@ -157,8 +157,9 @@ class StepOutcome(BaseModel):
     status: Status
     identities: list[Identity] = []
     derivation: str | None = None
-    gate: ProofResult | None = None
-    certificate: Certificate | None = None
+    proof: ProofResult | None = None
+    certificate: SerializeAsAny[Certificate] | None = None
+    page_rows: dict[str, str] = {}
     engine: EngineRecord | None = None
     result: PropertyResult | None = None
 
@@ -177,8 +178,10 @@ class ReportRecord(BaseModel):
     not_checked: list[str]
     identities: list[Identity]
     derivations: list[str] = Field(description="The derived Hessian, as MathML.")
-    gates: list[ProofResult]
-    certificates: list[Certificate]
+    gates: list[ProofResult] = Field(description="The verdict of each step-size proof.")
+    certificates: list[SerializeAsAny[Certificate]]
+    # What the page shows of each certificate, by its label. The file holds the certificates themselves.
+    page_rows: dict[str, dict[str, str]] = Field(default={}, exclude=True)
     seed: int
     created: str
     versions: dict[str, str]

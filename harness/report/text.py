@@ -108,7 +108,7 @@ def report_text(report: ReportRecord, *, failures: bool = True) -> str:
         parts.append(
             table(header, [_engine_row(engine, report.results_of(engine)) for engine in report.engines])
         )
-    ending = [gate_text(report)]
+    ending = [proofs_text(report)]
     if any(engine.estimated for engine in report.engines):
         ending += estimates_text(report)
     elif report.verdict == "pass" and (least := sensitivity(report.results)):
@@ -137,20 +137,20 @@ def estimates_text(report: ReportRecord) -> list[str]:
     return [*lines, "the allowances are estimates, from noisy runs of the reference"]
 
 
-def gate_text(report: ReportRecord) -> str | None:
+def proofs_text(report: ReportRecord) -> str | None:
     if not report.identities and not report.gates:
         return None
     proved = sum(identity.proved for identity in report.identities)
-    certified = sum(gate.verdict == gate.expected == "certified" for gate in report.gates)
+    certified = sum(proof.verdict == proof.expected == "certified" for proof in report.gates)
     others = [
-        f"{gate.label} {gate.verdict}"
-        + (", as expected" if gate.verdict == gate.expected else ", UNEXPECTEDLY")
-        for gate in report.gates
-        if not gate.verdict == gate.expected == "certified"
+        f"{proof.label} {proof.verdict}"
+        + (", as expected" if proof.verdict == proof.expected else ", UNEXPECTEDLY")
+        for proof in report.gates
+        if not proof.verdict == proof.expected == "certified"
     ]
     return "; ".join(
         [
-            f"gate: {proved} of {len(report.identities)} identities proved",
+            f"proofs: {proved} of {len(report.identities)} identities proved",
             f"{certified} runs certified",
             *others,
         ]

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from functools import cache
 
-from gateclock.certificates.gated.records import Identity, StepSizeCertificate
+from gateclock.certificates.gated.records import StepSizeCertificate
 from gateclock.certificates.gated.step_size import certify_problem
+from gateclock.certificates.records import Identity
 from gateclock.models.gated import tasks
 from gateclock.models.gated.problem import Problem
 from gateclock.models.gated.runs import NAMED, PROFILES, Run

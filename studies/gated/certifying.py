@@ -23,7 +23,7 @@ from gateclock.support.terminal import Judged
 
 @dataclass(frozen=True)
 class Certification(Judged):
-    """The gate's answer. `certificate` is the whole record, arrays included."""
+    """The step-size proof's answer. `certificate` is the whole record, arrays included."""
 
     certificate: StepSizeCertificate
     path: Path | None = None
@@ -60,25 +60,14 @@ class Certification(Judged):
 
     def __str__(self) -> str:
         c = self.certificate
-        facts = {
-            "fixed point": c.fixed_point and c.fixed_point_summary,
-            "lambda_max there": c.lambda_max and f"[{', '.join(c.lambda_max)}]",
-            "at the start": c.start_lambda_max and f"[{', '.join(c.start_lambda_max)}]",
-            "eta": c.eta_max and f"{c.inputs.eta!r}; the largest found to pass is {c.eta_max!r}",
-            "along the path": c.path_proof and c.path_proof.summary(c.inputs.eta),
-            "in the end": c.converges and "the run is proved to converge to the fixed point",
-            "clock": c.clock and c.clock.summary(),
-            "certificate": self.path,
-        }
-        return "\n".join(
-            [c.summary(), *(f"  {name:18}{fact}" for name, fact in facts.items() if fact), *c.notes]
-        )
+        facts = c.facts() | ({"certificate": str(self.path)} if self.path else {})
+        return "\n".join([c.summary(), *(f"  {name:18}{fact}" for name, fact in facts.items()), *c.notes])
 
 
 def certify(
     run: RunSource | Problem, /, *, prove: bool = False, out: Path | str | None = None, **overrides: Any
 ) -> Certification:
-    """Decide whether a run's step size passes the gate, for the doubles given.
+    """Decide whether a run's step size is provably safe, for the doubles given.
 
     Args:
         run: A built-in name, a run file, a `Run` or a `Problem`.

@@ -10,6 +10,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 from catalogue.plain import train
+from checking import schema
 
 import gateclock
 from gateclock.properties.gated.model import MODEL
@@ -41,7 +42,7 @@ def failed(tmp_path_factory):
 
 
 def test_the_published_schema_is_current():
-    assert Report.model_json_schema(mode="serialization") == SCHEMA, "run `make schema`"
+    assert schema.SCHEMA == SCHEMA, "run `make schema`"
 
 
 @pytest.mark.slow

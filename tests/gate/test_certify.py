@@ -1,13 +1,20 @@
 import json
 import os
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import gateclock
+from gateclock.checking.engine_under_test import Target
+from gateclock.checking.job import Job
+from gateclock.properties.gated.model import MODEL
+from gateclock.properties.gated.named_runs import PROOFS
+from gateclock.report.from_outcomes import assemble
+from gateclock.report.page_and_json import write_report
+from gateclock.report.records import StepOutcome
 from gateclock.studies.gated import certifying
 from gateclock.support import limits
 
@@ -141,12 +148,17 @@ def test_bad_input_is_one_line(cli, tmp_path):
 
 
 @pytest.mark.parametrize("keys", [{}, {"eta": 0.1}, {"task": "sign", "lambda_m": 0}, {"gate": "frozen"}])
-def test_the_page_shows_each_verdict_and_keeps_the_label_as_text(keys):
+def test_the_page_shows_each_verdict_and_keeps_the_label_as_text(keys, tmp_path):
     certificate = gateclock.certify("p1", steps=100, **keys).certificate.model_copy(update={"label": "<b>x"})
-    pages = Environment(
-        loader=PackageLoader("gateclock.support.pages", "."), autoescape=True, undefined=StrictUndefined
-    )
-    page = pages.get_template("gate.html").module.certificate(certificate)
+    proofs = replace(PROOFS, identities=list, expected={"<b>x": "certified"}, certify=lambda *_: certificate)
+    with Job([Target("reduced", replace(MODEL, proofs=proofs), None, None)], seed=0, out=None) as job:
+        # As under xdist, where an outcome travels as JSON.
+        outcome = StepOutcome.model_validate_json(job.steps[1].run().model_dump_json())
+    report = assemble(job.plan, [outcome])
+    assert report.to_json()["certificates"] == [certificate.model_dump(mode="json")]
+    write_report(tmp_path, report)
+    page = (tmp_path / "certificate.html").read_text()
+    assert "<b>x" not in page
     assert "&lt;b&gt;x" in page
     assert f">{certificate.verdict}<" in page
     assert all(bound in page for bound in certificate.lambda_max or ())

@@ -91,11 +91,15 @@ def test_the_seal_hashes_every_file_that_the_predictor_and_the_trainer_import():
         name: set(re.findall(r"from (gateclock[\w.]+) import", Path(find_spec(name).origin).read_text()))
         for name in (path.removesuffix(".py").replace("/", ".") for path in fingerprints.source_hashes())
     }
-    lower = [name for name in graph if name.startswith(("gateclock.models", "gateclock.engines"))]
+    lower = [
+        name
+        for name in graph
+        if name.startswith(("gateclock.models", "gateclock.engines", "gateclock.support"))
+    ]
     imported = {name for importer in lower for name in graph[importer]}
     without_arithmetic = (
-        "models.support",
-        "models.support.errors",
+        "support",
+        "support.errors",
         "models.gated",
         "engines.adapter",
         "engines.gated",

@@ -35,9 +35,9 @@ class Collector:
         if name not in self._checks:
             self._checks[name] = self._check(name, metafunc.definition.path, declared)
         check = self._checks[name]
-        wanted = {"gateclock_gate": [True], "gateclock_property": [False]}.get(argument, [True, False])
+        wanted = {"gateclock_proof": [True], "gateclock_property": [False]}.get(argument, [True, False])
         if check.job and check.job.steps:
-            tests = [StepTest(check, step) for step in check.job.steps if step.is_gate in wanted]
+            tests = [StepTest(check, step) for step in check.job.steps if step.is_proof in wanted]
         else:
             # The refusal waits for a test to run, since the suite may be marked to be skipped.
             check.refusal = check.refusal or InputError("the model has no properties")

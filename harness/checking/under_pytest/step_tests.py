@@ -63,8 +63,8 @@ class StepTest:
 
 
 def _complaint(outcome: StepOutcome) -> str:
-    if outcome.gate:
-        return f"{outcome.gate.label} is {outcome.gate.verdict}, and should be {outcome.gate.expected}"
+    if outcome.proof:
+        return f"{outcome.proof.label} is {outcome.proof.verdict}, and should be {outcome.proof.expected}"
     if outcome.result is None:
         return "sympy did not prove: " + ", ".join(one.name for one in outcome.identities if not one.proved)
     if outcome.result.failure:
