@@ -1,6 +1,6 @@
 """The one exception that means "the input is at fault"."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -14,3 +14,8 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     nearest = get_close_matches(name.lower(), choices, n=1)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
     return InputError(f"unknown {what} {name!r}; {hint}")
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    """The first `most` of `names` for a message, and how many more there are."""
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

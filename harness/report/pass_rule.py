@@ -8,8 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 
 from gateclock.report.records import UNASKED, Failure, Status, Verdict
-
-_LISTED_NAMES = 8
+from gateclock.support.errors import listed
 
 
 @dataclass
@@ -51,7 +50,7 @@ class Evidence:
         """Why this is too little for a pass, a phrase for each reason. The list is empty if it is enough."""
         found = [] if self.cases or self.is_inapplicable else ["no case was compared"]
         if self.cases and (never := self.left_undecided.keys() - self.decided.keys()):
-            found.append(f"no case decided {_listed(never)}")
+            found.append(f"no case decided {listed(sorted(never))}")
         if self.cases and not self.estimated:
             found += self._mostly_undecided()
         # To decline every case with a feature that may be excluded says just what excluding it would.
@@ -63,7 +62,7 @@ class Evidence:
             )
         if self.saved_refused:
             found.append(
-                f"the engine declined the saved failure in {_listed(self.saved_refused)}; "
+                f"the engine declined the saved failure in {listed(sorted(self.saved_refused))}; "
                 "fix it, or say what the engine covers with gateclock.declare"
             )
         return found
@@ -74,7 +73,7 @@ class Evidence:
         if self.undecided > self.cases:
             return [f"{self.undecided:,} cases were undecided and {self.cases:,} compared; {remedy}"]
         seldom = {name for name, cases in self.decided.items() if self.left_undecided[name] > cases}
-        return [f"most cases left {_listed(seldom)} undecided; {remedy}"] if seldom else []
+        return [f"most cases left {listed(sorted(seldom))} undecided; {remedy}"] if seldom else []
 
 
 def status_of(evidence: Evidence, failure: Failure | None) -> Status:
@@ -95,8 +94,3 @@ def verdict_of(
     if "fail" in statuses:
         return "fail"
     return "pass" if complete and claimed and statuses == {"pass"} else "inconclusive"
-
-
-def _listed(names: set[str]) -> str:
-    more = len(names) - _LISTED_NAMES
-    return ", ".join(sorted(names)[:_LISTED_NAMES]) + f" and {more:,} more" * (more > 0)

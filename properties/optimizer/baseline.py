@@ -14,18 +14,17 @@ from torch import Tensor
 from gateclock.properties.optimizer.run_driver import Maker, OptimizerRun
 from gateclock.properties.optimizer.scalars import roughened
 from gateclock.properties.optimizer.side_runs import Answer, answer, reason_of
-from gateclock.properties.pair.allowances import Allowance, Excess, gaps, margin
-from gateclock.properties.pair.baseline import Rejected, for_other_formulas
+from gateclock.properties.pair.allowances import LEAST_FACTOR, Allowance, gaps, margin
+from gateclock.properties.pair.baseline import MOST_NOISE, Rejected, for_other_formulas
 from gateclock.properties.pair.float_formats import FLOAT32, unit_of
 from gateclock.properties.pair.noise import Noise
 from gateclock.properties.pair.shadow import Shadow
+from gateclock.properties.trial import Comparison
 
 # A sign or a comparison that the candidate's rounding flips is flipped by about half of the noisy runs.
 _RUNS = 24
 # A gap in most of a row is no such flip. If after so many runs it is so many allowances, that is enough.
 _PLAIN_AFTER, _LEAST_ROW = {2: 100.0, 4: 4.0, 8: 1.5}, 4
-# As for a pair: the least factor on a movement, and the largest linear noise.
-_FACTOR, _MOST_NOISE = 2.0, 2.0**-6
 # An entry is decided if its allowance is less than this share of the way that it has come.
 _DECIDED = 0.5
 
@@ -77,11 +76,14 @@ class RunAllowance(Allowance):
         self._units = {name: min(unit, coarsest) for name, unit in baseline.units.items()}
         self._floors = {name: self._floor_of(name) for name in centre}
 
-    def judged(self, got: Mapping[str, Tensor]) -> list[Excess]:
+    def judged(self, got: Mapping[str, Tensor]) -> list[Comparison]:
         """The worst entry of each weight, after as few noisy runs as settle the case."""
         for runs, times in _PLAIN_AFTER.items():
             excesses = self.worst(got, runs)
-            if any(one.ratio > times and self._is_plain(one.name, got[one.name], times) for one in excesses):
+            if any(
+                one.ratio > times and self._is_plain(one.quantity, got[one.quantity], times)
+                for one in excesses
+            ):
                 return excesses
         return self.worst(got)
 
@@ -119,20 +121,20 @@ class RunAllowance(Allowance):
         baseline, unit = self._baseline, max(self._units.values())
         # Larger noise finds more near ties. What it takes of the margin is not applied again.
         # Constants are not boosted, and in float32 or finer they keep twice the least factor.
-        left = _FACTOR * (2 if baseline.precision <= FLOAT32 else 1)
-        boost = min(self._margin * for_other_formulas(unit) / left, _MOST_NOISE / unit)
+        left = LEAST_FACTOR * (2 if baseline.precision <= FLOAT32 else 1)
+        boost = min(self._margin * for_other_formulas(unit) / left, MOST_NOISE / unit)
         run = roughened(baseline.run, number, baseline.precision)
         noisy = baseline.shadowed(run, Noise(number, boost := max(boost, 1.0), self._coarsest))
         if not noisy:
-            return None, _FACTOR
+            return None, LEAST_FACTOR
         moved = {}
         for name, centre in self.centre.items():
             # Noise adds up as the root of the steps, but real roundings may all lean one way.
             room = (self._ages(name).sqrt() / 2).clamp_min(self._room(name))
             # Two runs that have parted may cross by chance, so a movement is never taken back.
             movement = _pooled(gaps(noisy.values[name], centre).double().cummax(0).values)
-            moved[name] = centre.double() + movement * room * (self._margin / boost / _FACTOR)
-        return moved, _FACTOR
+            moved[name] = centre.double() + movement * room * (self._margin / boost / LEAST_FACTOR)
+        return moved, LEAST_FACTOR
 
 
 def _pooled(values: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from gateclock.properties.optimizer.run_driver import Maker, OptimizerRun, Weigh
 from gateclock.properties.optimizer.settings import SharedSettings
 from gateclock.properties.optimizer.side_runs import Answer
 from gateclock.properties.optimizer.signatures import Signature, signature_of
-from gateclock.properties.pair.allowances import Excess, gaps
+from gateclock.properties.pair.allowances import gaps
 from gateclock.properties.pair.baseline import Rejected
 from gateclock.properties.pair.calls import isolated_state
 from gateclock.properties.pair.float_formats import FLOAT32, FLOAT64, name_of_unit
@@ -55,8 +55,9 @@ class RunDisagreement(Fault):
     ) -> None:
         super().__init__(kind, message)
         self.both, self.judgement = both, judgement
-        # The first entry that differs. Its index starts with the place of its step among the watched ones.
-        self.entry: Excess | None = None
+        # The first entry that differs, and the place of its weight among the run's.
+        self.entry: Comparison | None = None
+        self.weight = 0
 
 
 class RunComparer:
@@ -283,14 +284,16 @@ def _widened(trial: Trial, both: BothRuns) -> Judgement | None:
 def _fault(trial: Trial, both: BothRuns, failed: Judgement, kind: FailureKind) -> RunDisagreement:
     """It tells of the first watched step at which a weight differs."""
     allowance = failed.allowance
-    exceeded = {one.name: allowance.exceeded(one.name, failed.got[one.name]) for one in failed.failing}
+    exceeded = {
+        one.quantity: allowance.exceeded(one.quantity, failed.got[one.quantity]) for one in failed.failing
+    }
     at, name = min((int(where.nonzero()[0, 0]), name) for name, where in exceeded.items())
     got, centre, allowed = failed.got[name][at], allowance.centre[name][at], allowance.allowed(name)[at]
     gap = gaps(got, centre)
     shares = (gap / allowed).nan_to_num(0.0, math.inf)
     index = tuple((shares == shares.max()).nonzero()[0].tolist())
-    entry = Excess(name, (at, *index), *(float(one[index]) for one in (got, centre, gap, allowed)))
     step = both.baseline.watched[at]
+    entry = Comparison(name, step, index, *(float(one[index]) for one in (got, centre, gap, allowed)))
     if math.isfinite(entry.got):
         wide = " with both sides in float64" * failed.is_wide
         text = (
@@ -301,9 +304,9 @@ def _fault(trial: Trial, both: BothRuns, failed: Judgement, kind: FailureKind) -
     else:
         kind = FailureKind.NONFINITE
         text = f"after step {step:,}, {name} holds {entry.got}, where the reference has {entry.expected:.6g}"
-    trial.record(Comparison(name, step, index, entry.got, entry.expected, entry.gap, entry.allowed))
+    trial.record(entry)
     fault = RunDisagreement(kind, text, both, failed)
-    fault.step, fault.entry = step, entry
+    fault.step, fault.entry, fault.weight = step, entry, list(both.got.values).index(name)
     return fault
 
 
@@ -327,7 +330,7 @@ def _record(trial: Trial, both: BothRuns, judgement: Judgement) -> None:
     allowance, watched = judgement.allowance, both.baseline.watched
     assert isinstance(allowance, RunAllowance)
     late = len(watched) // 2 if both.baseline.steps > SHORT else 0
-    worst = {excess.name: excess for excess in judgement.excesses}
+    worst = {excess.quantity: excess for excess in judgement.excesses}
     for name, got in both.got.values.items():
         if same_bits(got, both.baseline.expected.values[name]):
             if got[late:].isfinite().any():
@@ -335,8 +338,7 @@ def _record(trial: Trial, both: BothRuns, judgement: Judgement) -> None:
         elif _decided_share(allowance.decided(name)[late:]) >= _LEAST_DECIDED:
             one = worst[name]
             if one.allowed < math.inf:
-                values = one.got, one.expected, one.gap, one.allowed
-                trial.record(Comparison(name, watched[one.index[0]], one.index[1:], *values))
+                trial.record(replace(one, step=watched[one.index[0]], index=one.index[1:]))
 
 
 def _decided_share(decided: Tensor) -> float:

@@ -47,7 +47,7 @@ def _script(comparer: RunComparer, inquiry: Inquiry) -> str | None:
         "reference": inquiry.reference_name,
         "is_optax": terms.candidate.is_optax,
         "steps": steps,
-        "entry": entry and (int(entry.name.split()[-1]), entry.index[1:], entry.allowed),
+        "entry": known and entry and (known.weight, entry.index, entry.allowed),
         "in_float64": bool(known and known.judgement and known.judgement.is_wide),
         "is_narrowed": fault.kind == FailureKind.STATE_NARROWED,
         "run": _plain(terms.for_candidate(run)),

@@ -55,8 +55,7 @@ def _changes(run: OptimizerRun, fault: Fault) -> Iterator[Change]:
 
     yield lambda run: replace(each(group=0)(run), groups=())
     if isinstance(fault, RunDisagreement) and fault.entry and fault.kind is not FailureKind.LEAK:
-        alone = int(fault.entry.name.split()[-1])
-        yield lambda run: run if run.groups else replace(run, weights=(run.weights[alone],))
+        yield lambda run: run if run.groups else replace(run, weights=(run.weights[fault.weight],))
     yield lambda run: replace(run, rates=())
     yield lambda run: replace(each(state_like=None)(run), resumes=())
     yield lambda run: replace(run, reuses_gradients=False)

@@ -6,13 +6,13 @@ once stays covered, and a passing case stops early.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gateclock.properties.pair.float_formats import FLOAT32, FLOAT64
+from gateclock.properties.trial import Comparison
 
 # The chance that a whole check blames a correct candidate, if its errors are like the noise.
 _FALSE_ALARMS, _CASES = 1e-4, 200
@@ -21,6 +21,8 @@ _UNDECIDED = 0.5
 # Where noise moves an entry by this share, it is no longer linear, and only an absurd gap is blamed.
 _SATURATED, _ABSURD = 0.25, 1000.0
 _OUTNUMBERED = 8
+# The least factor on a movement: a branch that flips must be covered with room to spare.
+LEAST_FACTOR = 2.0
 
 
 def margin(runs: int, entries: int) -> float:
@@ -31,22 +33,6 @@ def margin(runs: int, entries: int) -> float:
     chance = _FALSE_ALARMS / (_CASES * max(entries, 1))
     logarithm = math.lgamma((runs + 1) / 2) - math.log(math.pi) / 2 - math.log(chance)
     return 2 / math.sqrt(math.pi) * math.exp(logarithm / runs)
-
-
-@dataclass(frozen=True)
-class Excess:
-    """The entry of one result whose gap is the largest share of its allowance."""
-
-    name: str
-    index: tuple[int, ...]
-    got: float
-    expected: float
-    gap: float
-    allowed: float
-
-    @property
-    def ratio(self) -> float:
-        return self.gap / self.allowed if self.gap and self.allowed < math.inf else 0.0
 
 
 class Allowance:
@@ -69,7 +55,7 @@ class Allowance:
         self._movement: dict[str, Tensor] = {}
         self._typical: dict[str, float] = {}
 
-    def worst(self, got: Mapping[str, Tensor], runs: int | None = None) -> list[Excess]:
+    def worst(self, got: Mapping[str, Tensor], runs: int | None = None) -> list[Comparison]:
         """The worst entry of each result, after as few runs as cover them all, and `runs` at the most."""
         found = {name: self._worst(name, value) for name, value in got.items() if value.numel()}
         while self.runs_made < min(runs or self.runs, self.runs):
@@ -126,14 +112,16 @@ class Allowance:
     def exceeded(self, name: str, got: Tensor) -> Tensor:
         return gaps(got, self.centre[name]) > self.allowed(name)
 
-    def is_like_its_neighbours(self, excess: Excess, got: Tensor) -> bool:
-        """Whether the few entries that exceed have moved no further than many others of the result may.
+    def is_like_its_neighbours(self, excess: Comparison, got: Tensor) -> bool:
+        """Whether the few entries that exceed have moved no further than many others of the result did.
 
         Where noise often flips a branch, as it does the sign of Adam's step, some flip that no noisy run made
-        is to be expected.
+        is to be expected. An allowance is at least `LEAST_FACTOR` times its entry's movement.
         """
-        as_far = int((self.allowed(excess.name) >= excess.gap).sum())
-        return excess.gap < math.inf and as_far >= _OUTNUMBERED * int(self.exceeded(excess.name, got).sum())
+        as_far = int((self.allowed(excess.quantity) >= LEAST_FACTOR * excess.gap).sum())
+        return excess.gap < math.inf and as_far >= _OUTNUMBERED * int(
+            self.exceeded(excess.quantity, got).sum()
+        )
 
     def typical(self, name: str) -> float:
         """The root mean square of the finite entries."""
@@ -142,12 +130,12 @@ class Allowance:
             self._typical[name] = float(size.norm(dtype=torch.float64)) / math.sqrt(max(size.numel(), 1))
         return self._typical[name]
 
-    def _worst(self, name: str, got: Tensor) -> Excess:
+    def _worst(self, name: str, got: Tensor) -> Comparison:
         centre = self.centre[name]
         gap, allowed = gaps(got, centre), self.allowed(name)
         at = int((gap / allowed).nan_to_num_(0.0, math.inf).argmax())
         index = _unravelled(at, centre.shape)
-        return Excess(name, index, *(_number(one[index]) for one in (got, centre, gap, allowed)))
+        return Comparison(name, 1, index, *(_number(one[index]) for one in (got, centre, gap, allowed)))
 
 
 def gaps(got: Tensor, centre: Tensor) -> Tensor:

@@ -8,12 +8,12 @@ from typing import Any
 
 from torch import Tensor
 
-from gateclock.properties.pair.allowances import Allowance, margin
+from gateclock.properties.pair.allowances import LEAST_FACTOR, Allowance, margin
 from gateclock.properties.pair.calls import CallInputs, Observed, observe
 from gateclock.properties.pair.float_formats import FLOAT32, unit_of
 from gateclock.properties.pair.nests import named
 from gateclock.properties.pair.noise import Noise
-from gateclock.properties.pair.reference_setup import ReferenceSetup, written_by
+from gateclock.properties.pair.reference_setup import ReferenceSetup
 from gateclock.properties.pair.shadow import Edit, Shadow
 
 # The work that one allowance may take, and the least and most runs that it is spread over.
@@ -21,9 +21,9 @@ _WORK, _LEAST_RUNS, _MOST_RUNS = 60_000, 6, 32
 # Another formula rounds more often, and elsewhere. This many times the reference's error is not "far more".
 # In half precision kernels compute in float32 and round less often than the noise does, so none is added.
 _OTHER_FORMULAS = 8.0
-# The noise takes as much of the margin as it can, since larger noise finds more near ties. What is left is at
-# least 2: a branch that flips must be covered with room to spare. Half precision stays linear only so far.
-_LEAST_FACTOR, _MOST_NOISE, _MOST_BOOST = 2.0, 2.0**-6, 32.0
+# The noise takes as much of the margin as it can, since larger noise finds more near ties.
+# Half precision stays linear only so far.
+MOST_NOISE, _MOST_BOOST = 2.0**-6, 32.0
 _PLAIN_EVERY = 4
 # Even a formula that loses a third of float64's digits is the same function.
 _SPREAD_IN_FLOAT64 = 1e-11
@@ -48,7 +48,7 @@ class CallBaseline:
         differentiated = (
             tuple(self.expected.differentiable) if call.differentiated is None else call.differentiated
         )
-        self.call = replace(call, written=written_by(self.expected), differentiated=differentiated)
+        self.call = replace(call, written=tuple(self.expected.writes.values()), differentiated=differentiated)
         formats = [unit_of(leaf.dtype) for leaf in named(call.arguments).values() if _is_half(leaf)]
         self.precision = max(pair.profile.precision, declared, *formats)
         self.runs = min(max(round(_WORK / pair.profile.work), _LEAST_RUNS), _MOST_RUNS)
@@ -125,7 +125,7 @@ def around(
     pooled: float = 0.0,
 ) -> Allowance:
     """The allowance around `centre`: `wide` times its movement in up to `runs` noisy calls of `run`."""
-    boost = max(min(wide / _LEAST_FACTOR, _MOST_NOISE / min(precision, coarsest), _MOST_BOOST), 1.0)
+    boost = max(min(wide / LEAST_FACTOR, MOST_NOISE / min(precision, coarsest), _MOST_BOOST), 1.0)
 
     def noisy(number: int) -> tuple[Mapping[str, Any] | None, float]:
         # Large noise cannot move a bounded quantity, such as Adam's step, as far as the margin asks.

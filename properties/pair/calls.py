@@ -5,7 +5,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,7 @@ from gateclock.properties.pair.shadow import Shadow
 from gateclock.support.trees import copied
 
 Side = Callable[..., Any]
-RESULT, GRADIENT, AFTER, UPSTREAM = (
-    "result",
-    "the gradient of ",
-    " after the call",
-    "the upstream gradient of ",
-)
+RESULT = "result"
 # Past its usual limit of 8, torch.compile runs the original function in silence, and nothing is checked.
 _RECOMPILATIONS = 256
 _THREADED_ENTRIES = 200_000
@@ -65,12 +60,20 @@ class Observed:
     # The names of those that were Python numbers, and of those that were arrays of another library.
     numbers: list[str] = field(default_factory=list)
     arrays: list[str] = field(default_factory=list)
+    # The names of the gradients, and of the tensors that the call wrote to, each with its input's name.
+    gradients: dict[str, str] = field(default_factory=dict)
+    writes: dict[str, str] = field(default_factory=dict)
     # The results that have a backward pass.
     differentiable: list[str] = field(default_factory=list)
     # Of a shadowed call; see `Shadow`.
     saw_all: bool = True
     outside: float = 0.0
     coarsest: float = 0.0
+
+    @property
+    def results(self) -> list[str]:
+        """The names of the values that the call returned."""
+        return [name for name in self.values if name not in self.gradients and name not in self.writes]
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ class CandidateAsEngine:
 def read_observed(result: Observed, problem: object, steps: int) -> Observed:
     """A copy, so that the harness can tell whether a later call changes the original."""
     values = {name: v.clone() if isinstance(v, Tensor) else v for name, v in result.values.items()}
-    return Observed(**{**vars(result), "values": values})
+    return replace(result, values=values)
 
 
 def observe(
@@ -132,18 +135,20 @@ def observe(
             stack.enter_context(mode.following())
         results = _forward_and_back(side, arguments, call, upstream)
 
+    observed = Observed(differentiable=[n for n, v in results.items() if getattr(v, "grad_fn", None)])
     raw = dict(results)
     for name, value in inputs.items():
         if isinstance(value, Tensor) and value.grad is not None:
-            raw[GRADIENT + name] = value.grad
+            raw[key := f"the gradient of {name}"], observed.gradients[key] = value.grad, name
     # Looked up again, since a side may also put a new tensor into a list or dict that it was given.
     before = named(call.arguments)
-    for name, value in named(arguments).items():
-        if name in call.written or not same_bits(value, before.get(name)):
-            raw[name + AFTER] = value
-    raw |= upstream.overwritten()
-
-    observed = Observed(differentiable=[n for n, v in results.items() if getattr(v, "grad_fn", None)])
+    written = {
+        name: value
+        for name, value in named(arguments).items()
+        if name in call.written or not same_bits(value, before.get(name))
+    }
+    for name, value in (written | upstream.overwritten()).items():
+        raw[key := f"{name} after the call"], observed.writes[key] = value, name
     for name, value in raw.items():
         if isinstance(value, bool | int | float):
             observed.numbers.append(name)
@@ -152,11 +157,7 @@ def observe(
         value = tensor_of(value)
         observed.values[name] = shadow.of(value) if shadow and name not in observed.numbers else value
     if shadow:
-        observed.saw_all, observed.outside, observed.coarsest = (
-            shadow.saw_all,
-            shadow.outside,
-            shadow.coarsest,
-        )
+        return replace(observed, saw_all=shadow.saw_all, outside=shadow.outside, coarsest=shadow.coarsest)
     return observed
 
 
@@ -209,7 +210,7 @@ class _Upstream:
 
     def overwritten(self) -> dict[str, Tensor]:
         return {
-            UPSTREAM + name + AFTER: used
+            f"the upstream gradient of {name}": used
             for name, (used, kept) in self._handed.items()
             if not same_bits(used, kept)
         }

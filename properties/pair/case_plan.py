@@ -16,12 +16,11 @@ from gateclock.properties.pair.layouts import LAYOUTS
 from gateclock.properties.pair.nests import named
 from gateclock.properties.pair.reference_setup import ReferenceSetup
 from gateclock.properties.pair.replaced_parts import parts_of
+from gateclock.support.errors import listed
 
 ItemT = TypeVar("ItemT")
 # One past the usual vector widths and tiles, and some that fill them exactly.
 _LADDER = (1, 2, 3, 7, 17, 33, 64, 65, 130, 257, 1025, 2051, 4099)
-# Nobody has 4,099 heads where the example has 2.
-_MOST_GROWTH = 300
 _MOST_TARGETS, _KINDS_A_TARGET = 10, 4
 # Some faults need these in every input at once, as when two terms must cancel.
 _TOGETHER = ("scale", "offset", "zero", "zero rows")
@@ -82,7 +81,7 @@ class CasePlan:
 
     def left_out(self) -> Iterator[str]:
         """What no case of this plan covers, as the report lists it."""
-        example, survey = self.example, self._pair.profile
+        example, profile = self.example, self._pair.profile
         largest = {
             name: max(
                 default,
@@ -99,11 +98,10 @@ class CasePlan:
             and not isinstance(leaf, str | None)
         ]
         if names := [*example.pinned_sizes, *kept]:
-            more = f" and {len(names) - _MOST_TARGETS} more" * (len(names) > _MOST_TARGETS)
-            yield f"values of {', '.join(names[:_MOST_TARGETS])}{more} other than those that `inputs` gives"
-        if survey.holds_tensors:
+            yield f"values of {listed(names, _MOST_TARGETS)} other than those that `inputs` gives"
+        if profile.holds_tensors:
             yield "other values, and the gradients, of the tensors that the reference holds itself"
-        if survey.call.differentiated is None:
+        if profile.call.differentiated is None:
             yield "second derivatives"
 
     def values(self, random: np.random.Generator) -> Iterator[Recipe]:
@@ -136,9 +134,6 @@ class CasePlan:
 
     def nans(self, random: np.random.Generator) -> Iterator[Recipe]:
         return (Recipe(changes=(Change(NAN, name),)) for name in self._leaves(FREE))
-
-    def runs(self, random: np.random.Generator) -> Iterator[Recipe]:
-        return iter([Recipe()])
 
     def drawn(self, random: np.random.Generator, changes: Sequence[Change], sized: float = 0.3) -> Recipe:
         """Up to three of `changes`, with each size changed at the chance `sized`."""
@@ -262,7 +257,7 @@ class CasePlan:
         rungs, others = list[dict[str, int]](), dict[str, int]()
         if limit == work:  # too costly to try each
             return [{name: value} for value in sorted(values) if default // 8 < value < default]
-        top = max(min(_LADDER[-1], _MOST_GROWTH * default), 2 * default)
+        top = max(_LADDER[-1], 2 * default)
         for value in sorted(value for value in values if value <= top):
             if value < default and value > 3 and rungs:
                 rungs.append({name: value})
@@ -271,12 +266,8 @@ class CasePlan:
             if measured == math.inf and not others and (others := self._least_sizes(name)):
                 measured = self._pair.work_of(Recipe(others | {name: value}), limit)
             if measured == math.inf:
-                larger = Recipe(others | {name: value})
-                if work < _CASE_WORK and self._pair.work_of(larger, _LAST_RUNG * limit) not in (
-                    None,
-                    math.inf,
-                ):
-                    self._last_rungs[name] = larger.sizes
+                if work < _CASE_WORK and self._fits(Recipe(others | {name: value}), _LAST_RUNG * limit):
+                    self._last_rungs[name] = others | {name: value}
                 break
             if measured is not None:
                 rungs.append(others | {name: value})
@@ -284,16 +275,14 @@ class CasePlan:
                 self.rejected.append(Recipe(others | {name: value}))
         return rungs
 
+    def _fits(self, recipe: Recipe, limit: float) -> bool:
+        return self._pair.work_of(recipe, limit) not in (None, math.inf)
+
     def _least_sizes(self, but: str) -> dict[str, int]:
         """Small values of the other sizes, to make room for a large one."""
         sizes: dict[str, int] = {}
         for name, default in self.example.sizes.items():
-            if (
-                name != but
-                and default > 4
-                and self._pair.work_of(Recipe(sizes | {name: 4}), self._pair.profile.work)
-                not in (None, math.inf)
-            ):
+            if name != but and default > 4 and self._fits(Recipe(sizes | {name: 4}), self._pair.profile.work):
                 sizes[name] = 4
         return sizes
 

@@ -15,7 +15,6 @@ from torch import Tensor
 from gateclock.properties.findings import Cause, CauseKind, FailureKind
 from gateclock.properties.pair.allowances import gaps
 from gateclock.properties.pair.baseline import CallBaseline, Rejected, tensors
-from gateclock.properties.pair.calls import GRADIENT
 from gateclock.properties.pair.changes import like, number
 from gateclock.properties.pair.domains import FREE
 from gateclock.properties.pair.float_formats import name_of_unit, unit_of
@@ -35,7 +34,7 @@ def cause_of(fault: Disagreement, other: Callable[[], Disagreement | None], is_p
     A tail is looked for only if the case `is_plain`, since a change of values may single out the last row.
     """
     both, failed = fault.both, fault.judgement
-    if failed.failing[0].name not in both.got:
+    if failed.failing[0].quantity not in both.got:
         return Cause(CauseKind.OTHER, "equal entries are each counted in full, or not at all", "ties")
     if failed.kind is FailureKind.NONFINITE or fault.kind is FailureKind.LEAK:
         return _lower_precision(both, failed)
@@ -56,7 +55,7 @@ def cause_of(fault: Disagreement, other: Callable[[], Disagreement | None], is_p
 def _lower_precision(both: BothCalls, failed: Judgement) -> Cause | None:
     baseline, worst = both.baseline, failed.failing[0]
     lower = 0.0 if both.observed.arrays else both.shadowed.coarsest
-    ours, theirs = both.got[worst.name], baseline.expected.values[worst.name]
+    ours, theirs = both.got[worst.quantity], baseline.expected.values[worst.quantity]
     for dtype in (torch.float32, torch.float16, torch.bfloat16):
         if _fits(ours, dtype) and not _fits(theirs, dtype) and ours.unique().numel() >= 8:
             lower = max(lower, unit_of(dtype))
@@ -78,8 +77,8 @@ def _fits(values: Tensor, dtype: torch.dtype) -> bool:
 
 
 def _upstream_ignored(both: BothCalls, failed: Judgement) -> Cause | None:
-    call, name = both.baseline.call, failed.failing[0].name
-    if not (call.differentiated and name.startswith(GRADIENT) and both.got[name].any()):
+    call, name = both.baseline.call, failed.failing[0].quantity
+    if not (call.differentiated and name in both.observed.gradients and both.got[name].any()):
         return None
     if not same_bits(
         both.run(replace(call, upstream_scale=3 * call.upstream_scale)).values.get(name), both.got[name]
@@ -90,13 +89,13 @@ def _upstream_ignored(both: BothCalls, failed: Judgement) -> Cause | None:
     )
 
 
-def _first_wrong(failed: Judgement) -> str:
+def _first_wrong(both: BothCalls, failed: Judgement) -> str:
     """The worst result of the forward pass if there is one, since a gradient inherits its fault."""
-    return min((one.name for one in failed.failing), key=lambda name: name.startswith(GRADIENT))
+    return min((one.quantity for one in failed.failing), key=lambda name: name in both.observed.gradients)
 
 
 def _tail_wrong(both: BothCalls, failed: Judgement) -> Cause | None:
-    name = _first_wrong(failed)
+    name = _first_wrong(both, failed)
     wrong = failed.allowance.exceeded(name, failed.got[name])
     for axis, length in enumerate(wrong.shape):
         shares = wrong.movedim(axis, 0).reshape(length, -1).float().mean(1)
@@ -110,7 +109,7 @@ def _tail_wrong(both: BothCalls, failed: Judgement) -> Cause | None:
 
 def _tail_ignored(both: BothCalls, failed: Judgement) -> Cause | None:
     """Whether an input's last entries move the reference's result, and leave most of the candidate's."""
-    baseline, name = both.baseline, _first_wrong(failed)
+    baseline, name = both.baseline, _first_wrong(both, failed)
     example, leaves = baseline.pair.example, named(baseline.call.arguments)
     axes = [
         (leaf, axis, length)
@@ -157,18 +156,18 @@ def _tail_ignored(both: BothCalls, failed: Judgement) -> Cause | None:
 
 def _factor(both: BothCalls, failed: Judgement) -> Cause | None:
     factors = {}
-    if any(failed.got[excess.name].is_complex() for excess in failed.failing):
+    if any(failed.got[excess.quantity].is_complex() for excess in failed.failing):
         return None
     for excess in failed.failing:
         ours, theirs = (
-            side[excess.name].double().flatten() for side in (failed.got, failed.allowance.centre)
+            side[excess.quantity].double().flatten() for side in (failed.got, failed.allowance.centre)
         )
         factor = float(ours.to(theirs.device) @ theirs / (theirs @ theirs))
-        allowed = failed.allowance.allowed(excess.name).flatten() * max(abs(factor), 1.0)
+        allowed = failed.allowance.allowed(excess.quantity).flatten() * max(abs(factor), 1.0)
         # The allowance must be small beside the gap, or any factor would fit.
         if excess.ratio < 4 or not (gaps(ours, theirs * factor) <= allowed).all():
             return None
-        factors[excess.name] = (
+        factors[excess.quantity] = (
             f"1 {'+-'[factor < 1]} {number(float(f'{abs(factor - 1):.2g}'))}"
             if abs(factor - 1) < 0.01
             else f"{factor:.3g}"

@@ -14,6 +14,7 @@ from gateclock.properties.pair.judgement import BothCalls, record
 from gateclock.properties.pair.layouts import LAYOUTS
 from gateclock.properties.pair.reference_setup import ReferenceSetup, Variant, is_near
 from gateclock.properties.trial import Trial
+from gateclock.support.errors import listed
 
 # While a failure is narrowed down, this many noisy runs are enough to steer by. The end is judged in full.
 _HASTY_RUNS = 6
@@ -57,6 +58,11 @@ class CallComparer:
 
         # A side may use a relation that rounding has broken, and other values magnify what is left of it.
         widens = not (self.pair.related and any(one.kind in MAGNIFYING for one in variant.recipe.changes))
+        if not widens and baseline.precision > FLOAT64:
+            trial.not_checked.add(
+                "whether the candidate is the same function in float64 on scaled or shifted values, since "
+                f"they magnify the rounding in {listed(sorted(self.pair.related))}"
+            )
         # In float32 the float64 question adds little, and it would double the memory of a large pair.
         widens &= not (self.pair.is_large and baseline.precision <= FLOAT32)
         return BothCalls(baseline, run, declared_unit(trial), widens)

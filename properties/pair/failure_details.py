@@ -49,7 +49,7 @@ def _account(comparer: CallComparer, inquiry: Inquiry) -> Account:
 
 def error_map(failed: Judgement) -> ErrorMap:
     """Each entry's gap over its allowance, in the worst result. A cell shows the largest that it covers."""
-    name = failed.failing[0].name
+    name = failed.failing[0].quantity
     got, allowance = failed.got[name], failed.allowance
     shares = (
         (gaps(got, allowance.centre[name]) / allowance.allowed(name)).nan_to_num(0.0).clamp_max(_BRIGHTEST)

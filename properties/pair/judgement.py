@@ -8,7 +8,7 @@ from functools import cached_property
 from torch import Tensor
 
 from gateclock.properties.findings import FailureKind, Fault
-from gateclock.properties.pair.allowances import Allowance, Excess, gaps
+from gateclock.properties.pair.allowances import Allowance, gaps
 from gateclock.properties.pair.baseline import CallBaseline, tensors
 from gateclock.properties.pair.calls import CallInputs, Observed
 from gateclock.properties.pair.float_formats import FLOAT32, FLOAT64
@@ -17,6 +17,7 @@ from gateclock.properties.pair.operations import is_inexact
 from gateclock.properties.pair.result_forms import matched
 from gateclock.properties.pair.ties import Ties
 from gateclock.properties.trial import Comparison, Trial
+from gateclock.support.errors import listed
 
 NOT_WIDENED = (
     "whether the candidate is the same function in float64. It computes outside torch, has tensors of its "
@@ -38,13 +39,13 @@ class Judgement:
 
     allowance: Allowance
     got: Mapping[str, Tensor]
-    excesses: list[Excess] = field(default_factory=list)
+    excesses: list[Comparison] = field(default_factory=list)
     kind: FailureKind | None = None
     # Whether it is of the results in float64.
     is_wide: bool = False
 
     @property
-    def failing(self) -> list[Excess]:
+    def failing(self) -> list[Comparison]:
         return sorted((one for one in self.excesses if one.ratio > 1), key=lambda one: -one.ratio)
 
 
@@ -103,7 +104,8 @@ class BothCalls:
                 for one in excesses
                 if one.ratio <= 1
                 or not (
-                    ties.excuse(one) or (not is_wide and allowance.is_like_its_neighbours(one, got[one.name]))
+                    ties.excuse(one)
+                    or (not is_wide and allowance.is_like_its_neighbours(one, got[one.quantity]))
                 )
             ]
             return Judgement(allowance, got, kept, is_wide=is_wide)
@@ -147,36 +149,29 @@ def record(trial: Trial, both: BothCalls, judgements: list[Judgement], step: int
     """Put the comparisons into `trial`, and raise the Fault if there is one."""
     last = judgements[-1]
     if last.kind:
-        trial.record(comparison_of(last.failing[0], step))
+        trial.record(replace(last.failing[0], step=step))
         raise Disagreement(last.kind, describe(last), both, last)
     for name, value in both.got.items():
         if name not in both.differing and value.numel() and not value.isnan().all():
             trial.record(Comparison(name, step, (), 0.0, 0.0, 0.0, 0.0))
     for judgement in judgements:
         for excess in judgement.excesses:
-            if judgement.allowance.is_mostly_decided(excess.name) and excess.allowed < math.inf:
-                trial.record(comparison_of(excess, step))
+            if judgement.allowance.is_mostly_decided(excess.quantity) and excess.allowed < math.inf:
+                trial.record(replace(excess, step=step))
 
 
 def describe(failed: Judgement) -> str:
     """Which results differ, and by how much."""
     worst, *others = failed.failing
-    exceeded = failed.allowance.exceeded(worst.name, failed.got[worst.name])
-    where = f"{worst.name} differs in {int(exceeded.sum()):,} of {exceeded.numel():,} entries"
-    where = where if exceeded.numel() > 1 else f"{worst.name} differs"
+    exceeded = failed.allowance.exceeded(worst.quantity, failed.got[worst.quantity])
+    where = f"{worst.quantity} differs in {int(exceeded.sum()):,} of {exceeded.numel():,} entries"
+    where = where if exceeded.numel() > 1 else f"{worst.quantity} differs"
     if failed.kind is FailureKind.NONFINITE:
-        text = f"{worst.name} holds {worst.got:.6g}, where the reference has {worst.expected:.6g}"
+        text = f"{worst.quantity} holds {worst.got:.6g}, where the reference has {worst.expected:.6g}"
     else:
         opening = OPENINGS.get(failed.kind or FailureKind.MISMATCH, "")
         wide = " with both sides in float64" * failed.is_wide
-        allowed = f"{worst.allowed:.2g}" if is_inexact(failed.got[worst.name]) else "nothing"
+        allowed = f"{worst.allowed:.2g}" if is_inexact(failed.got[worst.quantity]) else "nothing"
         text = f"{opening}{where}{wide}, at worst by {worst.gap:.2g} where {allowed} is allowed"
-    listed = [f"{one.name} by {one.gap:.2g}" for one in others[:_LISTED]]
-    listed += [f"{len(others) - _LISTED} more"] * (len(others) > _LISTED)
-    return text + (f"; also {', '.join(listed)}" if listed else "")
-
-
-def comparison_of(excess: Excess, step: int) -> Comparison:
-    return Comparison(
-        excess.name, step, excess.index, excess.got, excess.expected, excess.gap, excess.allowed
-    )
+    also = listed([f"{one.quantity} by {one.gap:.2g}" for one in others], _LISTED)
+    return text + f"; also {also}" * bool(others)

@@ -9,9 +9,8 @@ from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.model import Case
 from gateclock.properties.pair.allowances import gaps
 from gateclock.properties.pair.baseline import CallBaseline, tensors
-from gateclock.properties.pair.calls import GRADIENT
 from gateclock.properties.pair.comparer import CallComparer
-from gateclock.properties.pair.judgement import Disagreement, comparison_of, record
+from gateclock.properties.pair.judgement import Disagreement, record
 from gateclock.properties.pair.nests import same_bits
 from gateclock.properties.pair.noise import Noise
 from gateclock.properties.trial import Comparison, Trial
@@ -44,13 +43,13 @@ def leaks_nothing(comparer: CallComparer, trial: Trial, case: Case) -> None:
     # The last digits of an entry may follow its neighbours, so only a move past its allowance is a leak.
     judgements = wrecked.judge(comparer.runs)
     failed = judgements[-1]
-    leaked = [one for one in failed.failing if one.name in moved and moved[one.name][one.index]]
+    leaked = [one for one in failed.failing if one.quantity in moved and moved[one.quantity][one.index]]
     if leaked and not intact.judge(comparer.runs)[-1].kind:
-        trial.record(comparison_of(leaked[0], 1))
+        trial.record(leaked[0])
         wreck = variant.recipe.changes[-1]
         raise Disagreement(
             FailureKind.LEAK,
-            f"a leak: when {wreck}, entries of {leaked[0].name} change that the reference leaves alone, "
+            f"a leak: when {wreck}, entries of {leaked[0].quantity} change that the reference leaves alone, "
             f"at worst by {leaked[0].gap:.2g} where {leaked[0].allowed:.2g} is allowed",
             wrecked,
             failed,
@@ -73,7 +72,7 @@ def shows_divergence(comparer: CallComparer, trial: Trial, case: Case) -> None:
         name
         for name, value in tensors(baseline.expected).items()
         if swallowed
-        and (comparer.pair.profile.trains or not name.startswith(GRADIENT))
+        and (comparer.pair.profile.trains or name not in baseline.expected.gradients)
         and _is_ruined(value)
         and _is_ruined(swallowed.values.get(name))
         and not same_bits(one.values.get(name), other.values.get(name))

@@ -12,7 +12,7 @@ from gateclock.properties.findings import Fault
 from gateclock.properties.model import Case
 from gateclock.properties.pair.allowances import gaps
 from gateclock.properties.pair.baseline import Rejected
-from gateclock.properties.pair.calls import AFTER, RESULT, Observed
+from gateclock.properties.pair.calls import RESULT, Observed
 from gateclock.properties.pair.changes import like
 from gateclock.properties.pair.comparer import CallComparer
 from gateclock.properties.pair.domains import Domain
@@ -34,21 +34,20 @@ def carried(pair: ReferenceSetup) -> dict[str, str]:
     if not arguments:
         return {}
     first, *rest = arguments
-    results = [name for name in observed.values if name.startswith(RESULT) and not name.endswith(AFTER)]
-    places = [RESULT, *dict.fromkeys(name[: name.index("]") + 1] for name in results if "]" in name)]
+    places = [RESULT, *dict.fromkeys(name[: name.index("]") + 1] for name in observed.results if "]" in name)]
     sources = next(filter(None, (_matching(first, place, leaves, observed) for place in places)), {})
     # As in (params, optimizer_state, batch) -> (params, optimizer_state, loss).
     for position, name in enumerate(rest, 1):
         if not sources or name in leaves:
             break
         sources |= _matching(name, f"{RESULT}[{position}]", leaves, observed)
-    in_place = {name: name + AFTER for name in pair.profile.call.written if name in leaves}
+    in_place = {source: name for name, source in observed.writes.items() if source in leaves}
     return in_place | sources if sources or any(is_within(name, first) for name in in_place) else {}
 
 
 def _matching(argument: str, place: str, leaves: Mapping[str, Any], observed: Observed) -> dict[str, str]:
     sources = {name: place + name.removeprefix(argument) for name in leaves if is_within(name, argument)}
-    if set(sources.values()) != {name for name in observed.values if is_within(name, place)}:
+    if set(sources.values()) != {name for name in observed.results if is_within(name, place)}:
         return {}
     for name, source in sources.items():
         ours, theirs = tensor_of(leaves[name]), observed.values[source]
@@ -84,12 +83,7 @@ def runs_on(comparer: CallComparer, trial: Trial, case: Case) -> None:
             # is over twice the largest that they have passed since then.
             is_due = step & (step - 1) == 0 or step == case.steps
             if is_due or any(gap > 2 * usual.get(name, 0.0) for name, gap in relative.items()):
-                record(
-                    trial,
-                    both,
-                    both.judge(comparer.runs),
-                    step,
-                )
+                record(trial, both, both.judge(comparer.runs), step)
                 known = {} if is_due else usual
                 usual = known | {
                     name: max(gap, known.get(name, 0.0), both.baseline.precision)

@@ -10,7 +10,7 @@ from hypothesis.strategies import SearchStrategy
 from torch import Tensor
 
 from gateclock.properties.pair.allowances import gaps
-from gateclock.properties.pair.calls import AFTER, CallInputs, Observed, Side, observe
+from gateclock.properties.pair.calls import CallInputs, Observed, Side, observe
 from gateclock.properties.pair.changes import NAN, ORDERS, UPSTREAM, WRECK, Change, like
 from gateclock.properties.pair.dispatch_mode import TooMuchWork
 from gateclock.properties.pair.domains import Domain
@@ -82,7 +82,7 @@ class ReferenceSetup:
         try:
             observe(self.reference, call, watcher=self.held)
             forward, observed = self._metered(call, limits.MAX_PAIR_WORK)
-            meter, call = forward, replace(call, written=written_by(observed))
+            meter, call = forward, replace(call, written=tuple(observed.writes.values()))
             needs_gradient = any(
                 getattr(leaf, "requires_grad", False) for leaf in named(call.arguments).values()
             )
@@ -121,7 +121,7 @@ class ReferenceSetup:
             trains=forward.trains,
             holds_tensors=bool(shadow.outside),
             call=call,
-            observed=Observed({name: _form(value) for name, value in again.values.items()}),
+            observed=replace(again, values={name: _form(value) for name, value in again.values.items()}),
         )
 
     @cached_property
@@ -191,10 +191,6 @@ class ReferenceSetup:
     def _metered(self, call: CallInputs, limit: float) -> tuple[Meter, Observed]:
         meter = Meter(limit)
         return meter, observe(self.reference, call, watcher=meter)
-
-
-def written_by(observed: Observed) -> tuple[str, ...]:
-    return tuple(name.removesuffix(AFTER) for name in observed.values if name.endswith(AFTER))
 
 
 def _form(value: Any) -> Any:

@@ -3,12 +3,11 @@
 from torch import Tensor
 
 from gateclock.properties.findings import FailureKind, Fault
-from gateclock.properties.pair.baseline import CallBaseline, tensors
-from gateclock.properties.pair.calls import AFTER, GRADIENT, RESULT, Observed
+from gateclock.properties.pair.baseline import CallBaseline
+from gateclock.properties.pair.calls import Observed
 from gateclock.properties.pair.float_formats import unit_of
 from gateclock.properties.pair.nests import named, same_bits, tensor_of
-
-_LISTED = 6
+from gateclock.support.errors import listed
 
 
 def matched(baseline: CallBaseline, got: Observed, declared: float) -> dict[str, Tensor]:
@@ -53,12 +52,11 @@ def _dtypes_agree(name: str, got: Observed, expected: Observed, declared: float)
 
 def _require_harmless(baseline: CallBaseline, name: str, got: Observed) -> None:
     """Of something that the candidate gave and the reference did not."""
-    if name.endswith(AFTER):
-        what = name.removesuffix(AFTER)
+    if what := got.writes.get(name):
         raise Fault(
             FailureKind.INPUT_CHANGED, f"the candidate wrote to {what}, which the reference leaves alone"
         )
-    if not name.startswith(GRADIENT):
+    if name not in got.gradients:
         raise _other_form(baseline, got)
     # A training step may leave its gradients behind, or clear them.
     if baseline.call.differentiated and got.values[name].any():
@@ -67,13 +65,11 @@ def _require_harmless(baseline: CallBaseline, name: str, got: Observed) -> None:
 
 def _require_excused(baseline: CallBaseline, name: str, got: Observed) -> None:
     """Of something that the reference gave and the candidate did not."""
-    if not name.startswith(GRADIENT):
+    expected = baseline.expected
+    if name not in expected.gradients:
         raise _other_form(baseline, got)
-    theirs, source = baseline.expected.values[name], name.removeprefix(GRADIENT)
-    returned = any(
-        other.startswith(RESULT) and value.shape == theirs.shape
-        for other, value in tensors(baseline.expected).items()
-    )
+    theirs, source = expected.values[name], expected.gradients[name]
+    returned = any(getattr(expected.values[one], "shape", None) == theirs.shape for one in expected.results)
     left_behind = baseline.pair.profile.trains and (returned or source in baseline.call.written)
     if theirs.any() and not left_behind:
         raise Fault(
@@ -85,9 +81,9 @@ def _require_excused(baseline: CallBaseline, name: str, got: Observed) -> None:
 
 def _is_returned_instead(baseline: CallBaseline, name: str, got: Observed) -> bool:
     """A port to immutable arrays returns what the reference both updates in place and returns."""
-    if not (got.arrays and name.endswith(AFTER)):
+    if not (got.arrays and name in got.writes):
         return False
-    before = tensor_of(named(baseline.call.arguments).get(name.removesuffix(AFTER)))
+    before = tensor_of(named(baseline.call.arguments).get(got.writes[name]))
     expected = baseline.expected.values
     return same_bits(got.values[name], before) and any(
         same_bits(expected[name], expected[one]) for one in got.arrays if one in expected
@@ -95,10 +91,7 @@ def _is_returned_instead(baseline: CallBaseline, name: str, got: Observed) -> bo
 
 
 def _other_form(baseline: CallBaseline, got: Observed) -> Fault:
-    ours, theirs = (
-        ", ".join([name for name in side.values if name.startswith(RESULT)][:_LISTED]) or "nothing"
-        for side in (got, baseline.expected)
-    )
+    ours, theirs = (listed(side.results) or "nothing" for side in (got, baseline.expected))
     only = sorted(got.values.keys() ^ baseline.expected.values.keys())[0]
     return Fault(
         FailureKind.MALFORMED,

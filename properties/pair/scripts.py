@@ -47,7 +47,7 @@ def script_of(inquiry: Inquiry, baseline: CallBaseline, fault: Disagreement | No
         "others": others,
         "earlier": earlier,
         "repeats": max((inquiry.fault.step or 1) - 1, 0),
-        "entry": worst and (worst.name, worst.index, worst.allowed),
+        "entry": worst and (worst.quantity, worst.index, worst.allowed),
         "in_float64": bool(fault and fault.judgement.is_wide),
     }
     template = Template(files(__package__).joinpath("standalone.txt").read_text(encoding="utf-8"))

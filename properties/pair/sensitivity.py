@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor
@@ -10,17 +10,17 @@ from torch import Tensor
 from gateclock.properties.findings import UNDECIDED_SHARE, FailureKind, Fault
 from gateclock.properties.model import Case
 from gateclock.properties.pair.allowances import Allowance, gaps
-from gateclock.properties.pair.calls import AFTER, GRADIENT
+from gateclock.properties.pair.calls import Observed
 from gateclock.properties.pair.comparer import CallComparer
 from gateclock.properties.pair.float_formats import FLOAT64
 from gateclock.properties.pair.judgement import NOT_WIDENED, BothCalls, record
 from gateclock.properties.trial import Trial
+from gateclock.support.errors import listed
 
 # A few of many tensors of one kind may be undecided: Adam makes a full step of the noise in a zero gradient.
 _MANY = 4
 # A gradient that is zero in exact arithmetic is decided if its allowance is this small beside the others.
 _NEGLIGIBLE = 1e-2
-_LISTED = 6
 
 
 def agrees_on_example(comparer: CallComparer, trial: Trial, case: Case) -> None:
@@ -36,7 +36,7 @@ def agrees_on_example(comparer: CallComparer, trial: Trial, case: Case) -> None:
         trial.not_checked.add(NOT_WIDENED)
     if not comparer.runs:
         got = {name: value for name, value in got.items() if value.numel()}
-        _report_undecided(trial, allowance, got)
+        _report_undecided(trial, allowance, got, both.baseline.expected)
         trial.sensitivity |= planted(allowance, got)
 
 
@@ -44,7 +44,7 @@ def _require_nans(both: BothCalls, allowance: Allowance) -> None:
     """Where the reference has no answer to the example, the candidate must not make one up."""
     for name, value in both.got.items():
         expected = both.baseline.expected.values[name]
-        if not name.startswith(GRADIENT) and expected.isnan().any() and both.baseline.exact:
+        if name not in both.observed.gradients and expected.isnan().any() and both.baseline.exact:
             exact = both.baseline.exact.values.get(name)
             if (
                 exact is not None
@@ -54,15 +54,17 @@ def _require_nans(both: BothCalls, allowance: Allowance) -> None:
                 raise Fault(FailureKind.NONFINITE, f"{name} is finite where the reference's is NaN")
 
 
-def _report_undecided(trial: Trial, allowance: Allowance, got: Mapping[str, Tensor]) -> None:
-    gradients = max((allowance.typical(name) for name in got if name.startswith(GRADIENT)), default=0.0)
+def _report_undecided(
+    trial: Trial, allowance: Allowance, got: Mapping[str, Tensor], expected: Observed
+) -> None:
+    gradients = max((allowance.typical(name) for name in got if name in expected.gradients), default=0.0)
     undecided = {
-        name: int((~allowance.decided(name, _NEGLIGIBLE * gradients * name.startswith(GRADIENT))).sum())
+        name: int((~allowance.decided(name, _NEGLIGIBLE * gradients * (name in expected.gradients))).sum())
         for name in got
     }
     trial.figures[UNDECIDED_SHARE] = sum(undecided.values()) / sum(one.numel() for one in got.values())
     mostly = [name for name, count in undecided.items() if 2 * count > got[name].numel()]
-    for group in _groups(got).values():
+    for group in _groups(got, expected):
         is_few = len(group) >= _MANY and 2 * sum(map(undecided.__getitem__, group)) < sum(
             got[one].numel() for one in group
         )
@@ -71,19 +73,16 @@ def _report_undecided(trial: Trial, allowance: Allowance, got: Mapping[str, Tens
                 trial.decided.discard(name)
                 trial.undecided(name)
     if mostly:
-        more = f" and {len(mostly) - _LISTED} more" * (len(mostly) > _LISTED)
-        trial.not_checked.add(
-            f"most of {', '.join(mostly[:_LISTED])}{more}, where the reference is ill-conditioned"
-        )
+        trial.not_checked.add(f"most of {listed(mostly)}, where the reference is ill-conditioned")
 
 
-def _groups(got: Mapping[str, Tensor]) -> dict[str, list[str]]:
-    """The results that lie side by side in one list or dict."""
+def _groups(got: Mapping[str, Tensor], expected: Observed) -> Iterable[list[str]]:
+    """The results that lie side by side in one list or dict. The gradients of lone inputs are one group."""
     groups = defaultdict(list)
     for name in got:
-        container = name.rpartition("[")[0] or (GRADIENT if name.startswith(GRADIENT) else name)
-        groups[container + AFTER * (name.endswith(AFTER) and "[" in name)].append(name)
-    return groups
+        container = name.rpartition("[")[0] or (None if name in expected.gradients else name)
+        groups[container, name in expected.writes].append(name)
+    return groups.values()
 
 
 def planted(allowance: Allowance, got: Mapping[str, Tensor]) -> dict[str, float]:

@@ -10,9 +10,10 @@ from typing import Any
 
 from torch import Tensor
 
-from gateclock.properties.pair.allowances import Allowance, Excess, gaps
+from gateclock.properties.pair.allowances import Allowance, gaps
 from gateclock.properties.pair.baseline import CallBaseline, tensors
 from gateclock.properties.pair.noise import TieBreaks
+from gateclock.properties.trial import Comparison
 
 SUMMED = ", summed along axis "
 _RUNS = 4
@@ -28,9 +29,9 @@ class Ties:
     def __init__(self, baseline: CallBaseline) -> None:
         self._baseline = baseline
 
-    def excuse(self, excess: Excess) -> bool:
+    def excuse(self, excess: Comparison) -> bool:
         """Whether breaking the ties moves that result about as far as the candidate is from it."""
-        return self._baseline.pair.profile.selects and self._movement(excess.name) > _GROSS * excess.gap
+        return self._baseline.pair.profile.selects and self._movement(excess.quantity) > _GROSS * excess.gap
 
     def sums(self, got: Mapping[str, Tensor]) -> tuple[Allowance, dict[str, Tensor]]:
         """Of results that are far off: an allowance for the sums that ties leave alone, and those sums."""

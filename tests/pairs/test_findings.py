@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 
 import gateclock
+from pairs.blind import attention
 
 
 def rows(n=4, d=16):
@@ -216,3 +217,18 @@ def test_a_tie_may_go_either_way_but_not_count_twice(checked):
     each = with_backward(largest, lambda x, upstream: (x == x.amax(-1, keepdim=True)) * upstream[:, None])
     assert "counted in full" in checked("values", each, largest, rows).failure.cause
     assert checked("values", lambda x: x.max(-1).values, largest, rows).status == "pass"
+
+
+def test_fused_attention_is_rightly_blamed_for_summing_a_group_in_bfloat16():
+    """This pair was first labelled correct, and the check failed it. Plain torch shows why."""
+    q, k, v = (
+        tensor.detach() for tensor in attention.grouped_inputs(torch.bfloat16, group=4099, length=4, d=4)
+    )
+
+    def total_gradient(side):
+        side(q, k, leaf := v.clone().requires_grad_()).sum().backward()
+        return float(leaf.grad.double().sum())
+
+    # Each row of weights sums to 1, so the exact total is the number of entries of the result.
+    assert total_gradient(attention.windowed) == pytest.approx(q.numel(), rel=0.01)
+    assert total_gradient(attention.fused) < q.numel() / 2

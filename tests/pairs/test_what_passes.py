@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import gateclock
 from gateclock import InputError
-from gateclock.properties.pair.allowances import margin
+from gateclock.properties.pair.allowances import Allowance, margin
+from gateclock.properties.pair.baseline import CallBaseline
 from gateclock.properties.pair.domains import Domain, domain_of
 
 
@@ -65,7 +66,7 @@ def test_a_pass_lists_what_it_left_out(checked):
     assert result.not_checked == [
         "other values, and the gradients, of the tensors that the reference holds itself",
         "second derivatives",
-        "sizes above n = 1025",
+        "sizes above n = 4099",
         "values of d, axis other than those that `inputs` gives",
     ]
 
@@ -174,3 +175,35 @@ def test_a_pair_that_cannot_be_checked_is_refused_in_one_line(reference, inputs,
     with pytest.raises(InputError, match=words) as refusal:
         gateclock.check(dotted, reference=reference, inputs=inputs)
     assert "\n" not in str(refusal.value)
+
+
+def test_an_overflow_is_excused_only_where_the_reference_nears_one(checked, monkeypatch):
+    def inputs():
+        return ((10 * torch.randn(4, 16)).half(),)
+
+    def through(factor):
+        return lambda x: (factor * x).square() / factor**2
+
+    assert checked("values", through(2), torch.square, inputs).status == "pass"
+    assert checked("values", through(64), torch.square, inputs).failure.kind == "nonfinite"
+    monkeypatch.setattr(CallBaseline, "nears_overflow", False)
+    assert checked("values", through(2), torch.square, inputs).failure.kind == "nonfinite"
+
+
+@pytest.mark.parametrize(("entries", "gap", "is_excused"), [(2, 1.0, True), (6, 1.0, False), (1, 1.5, False)])
+def test_a_flip_is_excused_only_where_noise_flips_many_more_as_far(entries, gap, is_excused):
+    centre = torch.full((100,), 10.0)
+    flipped, got = centre.clone(), centre.clone()
+    flipped[:40] += 1
+    got[-entries:] += gap
+    allowance = Allowance({"step": centre}, lambda _: ({"step": flipped}, 2.0), 4, lambda _: 1e-6)
+    (worst,) = allowance.worst({"step": got})
+    assert worst.ratio > 1 and allowance.is_like_its_neighbours(worst, got) == is_excused
+
+
+def test_a_pass_says_where_a_relation_kept_it_from_float64(checked):
+    def inputs():
+        return torch.randn(4, 16), torch.randn(4, 16).softmax(-1)
+
+    result = checked("values", lambda x, p: (p * x).sum(-1), lambda x, p: (x * p).sum(-1), inputs)
+    assert result.status == "pass" and any("magnify the rounding in p" in one for one in result.not_checked)

@@ -45,8 +45,10 @@ def windowed(q, k, v):
 WINDOWED = Rewrites("windowed-attention", windowed, grouped_inputs)
 
 
-@WINDOWED.correct()
+@WINDOWED.correct(FLOAT32)
+@WINDOWED.faulty(BFLOAT16)
 def fused(q, k, v):
+    """Written as correct. But torch sums a group's gradients in bfloat16, as test_findings.py shows."""
     return F.scaled_dot_product_attention(q[None], k[None], v[None], band(q.shape[1]), enable_gqa=True)[0]
 
 
