@@ -1,6 +1,6 @@
 """How far two correct engines may differ: each step's rounding, carried along the run to first order.
 
-docs/reference/properties.md gives the argument. Errors are 2-norms over q, over m and of z, each kept apart,
+docs/reference/gated-bounds.md gives the argument. Errors are 2-norms over q, over m and of z, kept apart
 so that a q of 1e-13 is still checked to most of its digits.
 """
 
