@@ -1,9 +1,13 @@
-"""The check of one optimizer, start-up included."""
+"""The check of one optimizer, through each interface."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import Row, command
+import torch
+
+import gateclock
+from benchmarks.measure import Row, command, suite_under_pytest, timed
+from gateclock.support.loading import load
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "optimizers" / "my_adamw.py"
 
@@ -19,3 +23,8 @@ def rows() -> Iterator[Row]:
             "-m", "gateclock", "check", *words, "--reference", "torch.optim:AdamW", exits=(code,)
         )
         yield Row("check an optimizer, command", name, seconds)
+    suite = suite_under_pytest(f"{EXAMPLE}:AdamW", reference="torch.optim:AdamW")
+    yield Row("check an optimizer, pytest", "a hand-written AdamW", suite)
+    adamw = load("optimizer", f"{EXAMPLE}:AdamW", {})
+    call = timed(lambda: gateclock.check(adamw, reference=torch.optim.AdamW), 1)
+    yield Row("check an optimizer, Python", "a hand-written AdamW", call)

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 
 import gateclock
-from benchmarks.measure import Row, Timing, command, timed
+from benchmarks.measure import Row, Timing, command, suite_under_pytest, timed
 from gateclock.checking.attempts import attempt
 from gateclock.checking.engine_under_test import Subject, Target
 from gateclock.checking.pair_options import PairOptions
@@ -22,9 +21,6 @@ from tests.pairs.known import attention, training
 
 ROOT = Path(__file__).parents[1]
 KERNEL = ROOT / "examples/fused_kernel.py"
-SUITE = """import gateclock
-test_fused = gateclock.suite("{0}:fused", reference="{0}:eager", inputs="{0}:inputs")
-"""
 
 
 def check_command(candidate: str, reference: str, inputs: str, code: int = 0) -> Timing:
@@ -74,9 +70,8 @@ def rows() -> Iterator[Row]:
     sides = f"{KERNEL}:eager", f"{KERNEL}:inputs"
     yield Row("pair, command", "a kernel, passing", check_command(f"{KERNEL}:fused", *sides))
     yield Row("pair, command", "a kernel, failing", check_command(f"{KERNEL}:fused_one_block", *sides, 1))
-    with TemporaryDirectory() as folder:
-        Path(folder, "test_it.py").write_text(SUITE.format(KERNEL))
-        yield Row("pair, pytest", "a kernel, passing", command("-m", "pytest", folder))
+    suite = suite_under_pytest(f"{KERNEL}:fused", reference=sides[0], inputs=sides[1])
+    yield Row("pair, pytest", "a kernel, passing", suite)
     fused, eager, inputs = (load("function", f"{KERNEL}:{name}", {}) for name in ("fused", "eager", "inputs"))
     yield Row(
         "pair, Python",

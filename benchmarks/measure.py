@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 # A child's peak memory starts at its parent's, so the command is started by a small process of its own.
 _LAUNCHER = """
@@ -65,3 +66,11 @@ def _process(
     if code not in exits:
         raise RuntimeError(f"{arguments} exited {code:g}: {done.stderr[-2000:]}")
     return seconds, peak_kb / 1024
+
+
+def suite_under_pytest(engine: str, **keywords: str) -> Timing:
+    """The time that pytest takes over a file that holds one `gateclock.suite`."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = f"import gateclock\ntest_it = gateclock.suite({engine!r}, **{keywords!r})\n"
+        Path(folder, "test_it.py").write_text(source)
+        return command("-m", "pytest", folder)
