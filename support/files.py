@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -117,20 +118,24 @@ def writing(path: Path, *, replace: bool) -> Iterator[Path]:
             _publish_once(scratch, path)
 
 
-def require_own_table(path: Path, starts: str) -> None:
-    """Refuse a file at `path` unless its header `starts` as ours does: a user's table may have its name."""
-    if path.is_file():
-        with path.open(errors="replace") as table:
-            if not table.read(1000).startswith(starts):
-                raise InputError(f"{path} is not a table of gateclock's; move it, or choose another folder")
+def output_path(folder: Path | str | None, name: str, mark: bytes | None = None) -> Path | None:
+    """Where a verb will write, if anywhere. The place is tried now, so that no work is lost to it later.
 
-
-def output_path(folder: Path | str | None, name: str) -> Path | None:
-    """Where a verb will write, if anywhere. The folder is tried now, so that no work is lost to it later."""
+    `mark` is a pattern for the start of gateclock's own file of this name. A file without it is refused.
+    """
     if folder is None:
         return None
-    with _scratch_for(Path(folder, name)):
-        return Path(folder, name)
+    with _scratch_for(path := Path(folder, name)):
+        if mark and os.path.lexists(path) and not (path.is_file() and re.match(mark, _head(path), re.DOTALL)):
+            raise InputError(
+                f"{path} was not written by this release of gateclock; move it, or choose another folder"
+            )
+    return path
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(1000)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The command line: a thin shell over the Python verbs. Each command imports its verb when it runs."""
+"""The command line: a thin shell over the Python verbs. Each verb loads only when its command runs."""
 
 import sys
 

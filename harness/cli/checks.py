@@ -1,14 +1,18 @@
 """check, fuzz and replay."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
+import gateclock
 from gateclock.checking.pair_options import settings_of
-from gateclock.cli.common import JsonOption, SchedulerOption, SeedOption, finish
+from gateclock.cli.common import JsonOption, Result, SchedulerOption, SeedOption, finish, keywords_of
 from gateclock.cli.process import hosting_users_code
 from gateclock.engines.adapter import Precision
+from gateclock.support.errors import InputError
 
 app = typer.Typer()
 
@@ -57,10 +61,35 @@ OutOption = Annotated[
 ]
 
 
+class _Withdrawing(TyperCommand):
+    """A refused command line withdraws the pass in its folder, as any check that cannot start does."""
+
+    def parse_args(self, context: Any, words: list[str]) -> list[str]:
+        try:
+            rest = super().parse_args(context, [*words])
+            settings_of(context.params["settings"] or ())
+            return rest
+        except (typer.TyperException, InputError):
+            from gateclock.report.folders import withdraw_pass
+
+            lenient = typer.Context(self, resilient_parsing=True, ignore_unknown_options=True)
+            super().parse_args(lenient, words)
+            withdraw_pass(Path(lenient.params["out"]), "a later check in this folder could not start")
+            raise
+
+
+def _call(verb: Callable[..., Result], context: typer.Context, **more: Any) -> Result:
+    typed = {"pin": context.params["pin"] or (), "settings": settings_of(context.params["settings"] or ())}
+    with hosting_users_code():
+        return verb(**keywords_of(context) | typed | more)
+
+
 @app.command(
-    epilog="Example: gateclock check mine.py:fused --reference mine.py:eager --inputs mine.py:inputs"
+    cls=_Withdrawing,
+    epilog="Example: gateclock check mine.py:fused --reference mine.py:eager --inputs mine.py:inputs",
 )
 def check(
+    context: typer.Context,
     engine: Annotated[str | None, typer.Argument(metavar="[ENGINE]", help=_ENGINE_HELP)] = None,
     reference: ReferenceOption = None,
     inputs: InputsOption = None,
@@ -74,22 +103,7 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Check a candidate against its reference, or an engine against a model, and write the report."""
-    from gateclock.checking import check_and_replay
-
-    with hosting_users_code():
-        report = check_and_replay.check(
-            engine,
-            reference=reference,
-            inputs=inputs,
-            pin=pin or (),
-            settings=settings_of(settings or ()),
-            model=model,
-            precision=precision,
-            seed=seed,
-            timeout=timeout,
-            out=out,
-            progress=True,
-        )
+    report = _call(gateclock.check, context, progress=True)
     if not as_json:
         typer.echo(f"Report: {out / 'certificate.html'}\n", err=True)
     finish(report, as_json=as_json)
@@ -97,6 +111,7 @@ def check(
 
 @app.command(epilog="Example: gateclock fuzz my_engine.py:train --seconds 300")
 def fuzz(
+    context: typer.Context,
     engine: EngineArgument,
     seconds: Annotated[float, typer.Option("--seconds", metavar="N", help="How long to search.")] = 60.0,
     reference: ReferenceOption = None,
@@ -114,31 +129,14 @@ def fuzz(
     as_json: JsonOption = False,
 ) -> None:
     """Search for failures on all cores, and save a case of each."""
-    from gateclock.checking import fuzzing
-
-    with hosting_users_code():
-        fuzzed = fuzzing.fuzz(
-            engine,
-            seconds=seconds,
-            reference=reference,
-            inputs=inputs,
-            pin=pin or (),
-            settings=settings_of(settings or ()),
-            model=model,
-            precision=precision,
-            seed=seed,
-            timeout=timeout,
-            out=out,
-            scheduler=scheduler,
-            progress=True,
-        )
-    finish(fuzzed, as_json=as_json)
+    finish(_call(gateclock.fuzz, context, progress=True), as_json=as_json)
 
 
 @app.command(
     epilog="Example: gateclock replay reports/cases/gated-single-step-1a2b3c4d5e6f.json my_engine.py:train"
 )
 def replay(
+    context: typer.Context,
     case: Annotated[Path, typer.Argument(metavar="CASE", help="A case file that check or fuzz saved.")],
     engine: EngineArgument,
     reference: ReferenceOption = None,
@@ -151,18 +149,4 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Run one saved case on an engine."""
-    from gateclock.checking import check_and_replay
-
-    with hosting_users_code():
-        replayed = check_and_replay.replay(
-            case,
-            engine,
-            reference=reference,
-            inputs=inputs,
-            pin=pin or (),
-            settings=settings_of(settings or ()),
-            model=model,
-            precision=precision,
-            timeout=timeout,
-        )
-    finish(replayed, as_json=as_json)
+    finish(_call(gateclock.replay, context), as_json=as_json)

@@ -10,10 +10,6 @@ import typer
 
 from gateclock.support.terminal import inert
 
-RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run file, or dev, p1, p2 or p3.")]
-SetOption = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the run.")
-]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
 OutOption = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Where files go.")]
 SeedOption = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, help="Fixes whatever is random.")]
@@ -24,6 +20,11 @@ SchedulerOption = Annotated[
 
 class Result(Protocol):
     def to_json(self) -> dict[str, Any]: ...
+
+
+def keywords_of(context: typer.Context) -> dict[str, Any]:
+    """What a command was given, for a verb whose keywords have the same names. Only the command prints."""
+    return {name: value for name, value in context.params.items() if name != "as_json"}
 
 
 def finish(result: Result, *, as_json: bool) -> NoReturn:

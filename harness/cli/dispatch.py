@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gateclock.cli import certificates, checks, clock, logs, registry, reproduce, sweeps
+from gateclock.cli import checks, gated_runs, logs, registry, reproduce
 from gateclock.support.errors import InputError
 from gateclock.support.terminal import inert
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for commands in (checks, certificates, clock, logs, sweeps):
+for commands in (checks, gated_runs, logs):
     app.add_typer(commands.app)
 app.add_typer(registry.app, name="registry")
 app.add_typer(reproduce.app, name="reproduce")

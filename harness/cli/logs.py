@@ -1,10 +1,12 @@
 """The command for other people's training logs."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
+import gateclock
 from gateclock.cli import common
 
 app = typer.Typer()
@@ -20,7 +22,8 @@ def _paper(text: str, default: object, metavar: str = "X") -> Any:
 
 @app.command(epilog="Example: gateclock classify metrics.csv --heldout val_loss")
 def classify(
-    logs: Annotated[
+    context: typer.Context,
+    log: Annotated[
         list[Path],
         typer.Argument(metavar="LOG...", help="CSV, JSON, .npz or TensorBoard files, or MLflow folders."),
     ],
@@ -68,34 +71,8 @@ def classify(
     A plain reading comes first, then the paper's endpoint. Metrics are found by their usual names unless
     given. Exits 0 whatever the result.
     """
-    from gateclock.models.gated.endpoint import Thresholds
-    from gateclock.studies.logs.classifying import classify
+    from gateclock.models.gated.endpoint import PAPER
 
-    thresholds: dict[str, Any] = {
-        "memorization": memorization,
-        "progress": progress,
-        "min_delay": min_delay,
-        "max_width": max_width,
-        "min_tail": min_tail,
-        "tail_share": tail_share,
-    }
-    result = classify(
-        logs,
-        step=step,
-        train=train,
-        heldout=heldout,
-        train_accuracy=train_accuracy,
-        heldout_accuracy=heldout_accuracy,
-        run=run or (),
-        one_run=one_run,
-        every=every,
-        nan=nan,
-        overlap=overlap,
-        log_base=log_base,
-        y_power=y_power,
-        reference_risk=reference_risk,
-        window=window,
-        thresholds=Thresholds(**{name: value for name, value in thresholds.items() if value is not None}),
-        out=out,
-    )
-    common.finish(result, as_json=as_json)
+    given = {name: value for name, value in common.keywords_of(context).items() if value is not None}
+    changed = {name: given.pop(name) for name in vars(PAPER) if name in given and name != "window"}
+    common.finish(gateclock.classify(**given, thresholds=replace(PAPER, **changed)), as_json=as_json)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import gateclock
 from gateclock.cli import process
 from gateclock.cli.common import JsonOption, OutOption, finish
 
@@ -25,10 +26,7 @@ def seal(
     as_json: JsonOption = False,
 ) -> None:
     """Certify and predict every cell, and seal the predictions. Exit 1 if the rule cannot be met."""
-    from gateclock.studies.gated.registry import sealing
-
-    result = sealing.seal(folder, plan, prove=prove, progress=True)
-    finish(result, as_json=as_json)
+    finish(gateclock.seal(folder, plan, prove=prove, progress=True), as_json=as_json)
 
 
 @app.command(epilog="Example: gateclock registry observe my-registry --engine mine.py:train")
@@ -38,17 +36,14 @@ def observe(
     as_json: JsonOption = False,
 ) -> None:
     """Train every sealed cell, or resume doing so. Exit 1 if a cell has a recorded failure."""
-    from gateclock.studies.gated.registry import observing
+    from gateclock import observe
 
     with process.hosting_users_code():
-        result = observing.observe(folder, engine, progress=True)
+        result = observe(folder, engine, progress=True)
     finish(result, as_json=as_json)
 
 
 @app.command(epilog="Example: gateclock registry judge my-registry --out reports")
 def judge(folder: Folder, out: OutOption = None, as_json: JsonOption = False) -> None:
     """Apply the sealed rule. Writes verdict.json and verdict.html to DIR, or to --out."""
-    from gateclock.studies.gated.registry import judging
-
-    result = judging.judge(folder, out=out)
-    finish(result, as_json=as_json)
+    finish(gateclock.judge(folder, out=out), as_json=as_json)

@@ -21,8 +21,7 @@ def gate_clock(
     """
     from gateclock.studies.gated.reproduction.reproducing import reproduce
 
-    result = reproduce(out=out, seed=seed, progress=True)
-    common.finish(result, as_json=as_json)
+    common.finish(reproduce(out=out, seed=seed, progress=True), as_json=as_json)
 
 
 @app.command(epilog="Example: gateclock reproduce quasiregular --seeds 5")

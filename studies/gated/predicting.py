@@ -14,8 +14,8 @@ from gateclock.studies.gated.labelled_problem import LabelledProblem, load_label
 from gateclock.studies.gated.run_files import RunSource
 from gateclock.studies.gated.slow_clock import ApproximateClock, approximate_clock
 from gateclock.support import terminal
-from gateclock.support.files import output_path, require_own_table, write_text
-from gateclock.support.pages import write_picture
+from gateclock.support.files import output_path, write_text
+from gateclock.support.pages import PICTURE_MARK, write_picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,19 +82,16 @@ def predict(
     Returns:
         The run's category and times, with the verdict on its step size.
     """
-    labelled, picture = load_labelled(run, overrides), output_path(out, "prediction.png")
-    if picture:
-        require_own_table(picture.with_suffix(".csv"), "step,train_risk,heldout_risk,g,z,memory_norm,")
+    labelled, picture = load_labelled(run, overrides), output_path(out, "prediction.png", PICTURE_MARK)
+    table = output_path(out, "prediction.csv", b"step,train_risk,heldout_risk,g,z,memory_norm,")
     prediction = predict_labelled(labelled, progress=progress)
-    if picture:
-        from gateclock.studies.gated.state_table import (
-            state_table,  # only this needs polars, which is slow to load
-        )
+    if picture and table:
+        from gateclock.studies.gated.state_table import state_table  # which loads polars, and that is slow
 
         write_picture(picture, prediction.plot())
         times = prediction.t_mem, prediction.t10, prediction.t50, prediction.t90
-        table = state_table(labelled.problem, labelled.steps, [time for time in times if time is not None])
-        write_text(picture.with_suffix(".csv"), table.write_csv(), replace=True)
+        states = state_table(labelled.problem, labelled.steps, [time for time in times if time is not None])
+        write_text(table, states.write_csv(), replace=True)
     return prediction
 
 

@@ -18,7 +18,7 @@ from gateclock.studies.gated.run_files import RunSource
 from gateclock.support import terminal
 from gateclock.support.files import output_path
 from gateclock.support.loading import forget_edited
-from gateclock.support.pages import write_picture
+from gateclock.support.pages import PICTURE_MARK, write_picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -142,7 +142,7 @@ def run(
         forget_edited()
     labelled, trainer = load_labelled(run, overrides), ChunkedTrainer(engine)
     trainer.require_claims(labelled.problem)
-    picture = output_path(out, "run.png")
+    picture = output_path(out, "run.png", PICTURE_MARK)
     predicted = predict_labelled(labelled, progress=progress)
     if no_gate or predicted.gate_verdict == "certified":
         follower, notes = _observe(trainer, labelled, progress)

@@ -75,15 +75,20 @@ class Classifications(Printable):
         return inert("\n".join([rows, *(f"note: {note}" for note in notes)]))
 
 
-def write_results(path: Path, runs: Sequence[Classification]) -> None:
-    """A CSV with a row for each run, and beside it a picture of the first 36."""
-    rows, across, down = [], min(len(runs), 3), -(-len(runs[:36]) // 3)
+def write_table(path: Path, runs: Sequence[Classification]) -> None:
+    """A CSV with a row for each run."""
+    rows = []
     for run in runs:
         name, said = inert(run.run or run.source or "").strip(), run.reading
         row = {"run": "'" * name.startswith(tuple("=+-@")) + name, "reading": said.outcome}  # never a formula
         times = {"memorised": said.t_mem, "generalised": said.t90, "spikes": len(said.spikes)}
         rows.append(row | times | {key: getattr(run, key) for key in ("category", *run.brackets, "w")})
     write_text(path, pl.DataFrame(rows, infer_schema_length=None).write_csv(), replace=True)
+
+
+def write_plots(path: Path, runs: Sequence[Classification]) -> None:
+    """A picture of the curves and events of the first 36 runs."""
+    across, down = min(len(runs), 3), -(-len(runs[:36]) // 3)
     figure = new_figure(max(5.5 * across, 8), 3.6 * down + 0.4)
     figure.suptitle(f"The first 36 of {len(runs):,} runs" * (len(runs) > 36))
     for index, run in enumerate(runs[:36], 1):
@@ -99,4 +104,4 @@ def write_results(path: Path, runs: Sequence[Classification]) -> None:
             if known := [step for step in steps if step is not None]:
                 axes.vlines(known, 0, 1, colour, ":", label=event, transform=axes.get_xaxis_transform())
         axes.legend(fontsize=8, loc="center left")
-    write_picture(path.with_suffix(".png"), figure)
+    write_picture(path, figure)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gateclock.models.gated.endpoint import PAPER, endpoint
-from gateclock.studies.logs.classification import Classification, Classifications, write_results
+from gateclock.studies.logs.classification import Classification, Classifications, write_plots, write_table
 from gateclock.studies.logs.curves import OVERLAP_REMEDY, Curve, as_error
 from gateclock.studies.logs.options import Options
 from gateclock.studies.logs.plain_reading import plain_reading
@@ -18,7 +18,8 @@ from gateclock.studies.logs.sheet import blaming
 from gateclock.studies.logs.sources import sheets
 from gateclock.studies.logs.table import long_table
 from gateclock.support.errors import InputError
-from gateclock.support.files import output_path, require_own_table
+from gateclock.support.files import output_path
+from gateclock.support.pages import PICTURE_MARK
 
 
 def classify(log: Any, *, out: Path | str | None = None, **options: Any) -> Classification | Classifications:
@@ -39,9 +40,8 @@ def classify(log: Any, *, out: Path | str | None = None, **options: Any) -> Clas
     Returns:
         A `Classification`, or for several runs `Classifications`, whose `runs` holds one for each.
     """
-    said, table_file = Options(**options), output_path(out, "classification.csv")
-    if table_file:
-        require_own_table(table_file, "run,reading,")
+    said, table_file = Options(**options), output_path(out, "classification.csv", b"run,reading,")
+    picture = output_path(out, "classification.png", PICTURE_MARK)
     given = log if isinstance(log, list | tuple) else [log]
     paths = [*dict.fromkeys(map(Path, given))] if all(isinstance(p, str | os.PathLike) for p in given) else []
     found = [sheet for path in paths for sheet in sheets(path, said.named)]
@@ -56,8 +56,9 @@ def classify(log: Any, *, out: Path | str | None = None, **options: Any) -> Clas
         with blaming(": ".join(filter(None, [source, name and f"run {name!r}"]))):
             one = _beyond_doubt(roles(run, said), said)
         results.append(replace(one, run=name, source=source or None))
-    if table_file:
-        write_results(table_file, results)
+    if table_file and picture:
+        write_table(table_file, results)
+        write_plots(picture, results)
     if results[1:] or (notes and paths[1:]):
         return Classifications(tuple(results), notes)
     return replace(results[0], notes=results[0].notes + notes)

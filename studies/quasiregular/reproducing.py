@@ -20,11 +20,20 @@ from gateclock.studies.quasiregular.paper import (
 from gateclock.studies.quasiregular.runs import Curves, curves_of
 from gateclock.support import limits
 from gateclock.support.arrays import whole_number
-from gateclock.support.files import locked, write_json, write_text
-from gateclock.support.pages import write_page, write_picture
+from gateclock.support.files import locked, output_path, write_json, write_text
+from gateclock.support.pages import PAGE_MARK, PICTURE_MARK, write_page, write_picture
 from gateclock.support.terminal import Printable, table
 
 MAX_SEEDS = 1000
+# Each file that the command replaces, with the mark by which it knows its own.
+_REPORTS = {
+    "quasiregular.html": PAGE_MARK,
+    "quasiregular.json": rb'{\s*"kind": "gateclock.quasiregular-reproduction"',
+    "quasiregular-curves.csv": b"condition,epoch,train_risk,",
+    **{
+        f"quasiregular-{one}.png": PICTURE_MARK for one in ("target", "u-shape", "prevalence", "regularities")
+    },
+}
 MEAN_CURVE, PER_SEED = "mean curve", "per seed"
 HEADER = "condition", "peak", "trough", f"D, {MEAN_CURVE}", f"D, {PER_SEED}", "the paper's D", "matched by"
 LEGEND = (
@@ -156,6 +165,8 @@ def reproduce(
     limits.within("the number of seeds", whole_number("seeds", seeds, least=1), MAX_SEEDS)
     chosen = range(first, first + int(seeds))
     conditions, kept = paper.conditions(draw), folder / "quasiregular-runs"
+    for name, mark in _REPORTS.items():
+        output_path(folder, name, mark)
     with locked(folder):
         curves, trained = curves_of(conditions, chosen, EPOCHS, kept, scheduler=scheduler, progress=progress)
     # A seed has the same inputs and weights in both, so the difference is paired.

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 RISK_COLOURS = {"train": "#1f5fbf", "heldout": "#d9541e"}
+# For `output_path`: how every picture and every page of gateclock's begins.
+PICTURE_MARK, PAGE_MARK = rb"\x89PNG.*tEXtAuthor\0gateclock", "<!doctype html>.* · gateclock</title>".encode()
 
 
 def write_page(path: Path, template: Path, **context: Any) -> None:
@@ -43,7 +45,7 @@ def new_figure(width: float = 9.0, height: float = 4.0) -> "Figure":
 
 def write_picture(path: Path, figure: "Figure") -> None:
     with writing(path, replace=True) as scratch:
-        figure.savefig(scratch)
+        figure.savefig(scratch, metadata={"Author": "gateclock"})
 
 
 def _data_uri(figure: "Figure") -> str:

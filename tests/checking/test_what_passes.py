@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 import sys
 import time
 from dataclasses import dataclass, replace
@@ -394,6 +395,24 @@ def test_a_pass_is_withdrawn_by_a_fuzzed_failure_and_by_a_check_that_cannot_star
     assert fuzz_here(correct, model=toy(), out=tmp_path) and verdict_in(tmp_path) == "pass"
     assert not fuzz_here(idle, model=toy(), out=tmp_path)
     assert verdict_in(tmp_path) == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("folder", "line"),
+    [
+        ("out", "--out out --precison float32"),
+        ("out", "--seed -1 --out=out"),
+        ("out", "one-too-many --out out --timeout"),
+        ("out", "--set fused --out out"),
+        ("reports", "--precision float99"),
+    ],
+)
+def test_a_pass_is_withdrawn_by_a_command_line_that_is_refused(cli, tmp_path, folder, line):
+    assert gateclock.check(correct, model=toy(), out=tmp_path / folder)
+    other = shutil.copytree(tmp_path / folder, tmp_path / ("reports" if folder == "out" else "out"))
+    assert cli("check", "--out", folder, "--help").code == 0 and verdict_in(tmp_path / folder) == "pass"
+    cli("check", "reduced", *line.split()).refusal()
+    assert (verdict_in(tmp_path / folder), verdict_in(other)) == ("inconclusive", "pass")
 
 
 def test_a_folder_takes_one_check_at_a_time_and_heeds_a_failure_saved_meanwhile(tmp_path, fuzz_here):

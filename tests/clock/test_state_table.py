@@ -29,6 +29,6 @@ def test_the_csv_replaces_its_own_kind_and_never_a_users_table(tmp_path):
     for steps in 10, 20:
         gateclock.predict("p1", out=tmp_path, steps=steps)
     (tmp_path / "prediction.csv").write_text("id,label")
-    with pytest.raises(gateclock.InputError, match="is not a table of gateclock's"):
+    with pytest.raises(gateclock.InputError, match="was not written by this release"):
         gateclock.predict("p1", out=tmp_path, steps=10)
     assert (tmp_path / "prediction.csv").read_text() == "id,label"

@@ -118,5 +118,5 @@ def test_a_users_table_of_the_same_name_is_kept(cli, tmp_path):
     for _ in range(2):
         assert cli("classify", "log.csv", "--out", ".").code == 0
     (tmp_path / "classification.csv").write_text(log)
-    assert "not a table of gateclock's" in cli("classify", "classification.csv", "--out", ".").refusal()
+    assert "not written by this release" in cli("classify", "classification.csv", "--out", ".").refusal()
     assert (tmp_path / "classification.csv").read_text() == log

@@ -16,7 +16,7 @@ from gateclock.studies.gated.reproduction.plots import gallery
 from gateclock.studies.gated.running import RunResult
 from gateclock.support import terminal
 from gateclock.support.files import output_path
-from gateclock.support.pages import write_page
+from gateclock.support.pages import PAGE_MARK, write_page
 
 T = TypeVar("T")
 
@@ -91,7 +91,7 @@ def reproduce(
     *, out: Path | str | None = None, seed: int = 0, progress: bool = False
 ) -> GateClockReproduction:
     """Compute section 7. `seed` draws the dense and sign teachers; `out` gets gate-clock.html."""
-    page = output_path(out, "gate-clock.html")
+    page = output_path(out, "gate-clock.html", PAGE_MARK)
     # A unit for each prediction, each engine comparison and each difference, and ten for each long wait.
     units = len(figures.SETTINGS) + 3 * len(PROFILES) + 7 + 2 * 10
     with terminal.progress("reproducing", units, shown=progress) as advance:

@@ -18,8 +18,8 @@ from gateclock.studies.gated.sweeps.grid import Grid, Vary, make_grid
 from gateclock.studies.gated.sweeps.picture import sweep_figure
 from gateclock.studies.gated.sweeps.verdicts import MEANINGS, CellVerdict
 from gateclock.support import pool, terminal
-from gateclock.support.files import locked
-from gateclock.support.pages import write_picture
+from gateclock.support.files import locked, output_path
+from gateclock.support.pages import PICTURE_MARK, write_picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -126,11 +126,13 @@ def sweep(
         folder = Folder(Path(out), grid)
         cells, resumed = folder.finished(_key_types(grid) | RESULTS), grid.size
         if cells is None:
+            output_path(out, PICTURE, PICTURE_MARK)
             done = folder.parts()
             cells, resumed = complete(done, folder.add), done.height
             folder.finish(cells)
         result = Sweep(label, grid, cells, resumed, folder.path)
-        write_picture(folder.path / PICTURE, result.plot())
+        if not (folder.path / PICTURE).exists():  # a finished sweep keeps the picture that it has
+            write_picture(folder.path / PICTURE, result.plot())
     return result
 
 
