@@ -1,6 +1,7 @@
 """The one exception that means "the input is at fault"."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -19,3 +20,12 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
 def listed(names: Sequence[str], most: int = 6) -> str:
     """The first `most` of `names` for a message, and how many more there are."""
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+@contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Begin the message of any InputError in the block with `place`, such as a file, if there is one."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}" if place else str(error)) from None

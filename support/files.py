@@ -96,10 +96,14 @@ def validated(record: type[RecordT], document: object, source: object) -> Record
         raise InputError(": ".join(filter(None, [str(source), where, first["msg"]]))) from None
 
 
+def format_of(record: type["BaseModel"]) -> dict[str, int]:
+    """The kind and the newest version of a pydantic record, which are the defaults of those fields."""
+    return {record.model_fields["kind"].default: record.model_fields["version"].default}
+
+
 def read_record(path: Path, record: type[RecordT]) -> RecordT:
-    """A JSON file as the pydantic record whose `kind` and `version` fields default to the current format."""
-    kind, version = (record.model_fields[name].default for name in ("kind", "version"))
-    return validated(record, read_json(path, {kind: version}), path)
+    """A JSON file as the pydantic `record`."""
+    return validated(record, read_json(path, format_of(record)), path)
 
 
 @contextmanager

@@ -12,8 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from typing import TypeVar
@@ -30,12 +29,8 @@ _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
 _PR_SET_PDEATHSIG = 1
-
-
-@dataclass(frozen=True)
-class _Workers:
-    executor: Executor
-    count: Callable[[], int]  # asked again as work goes on, since a cluster grows and shrinks
+# An executor, and what counts its workers. That is asked again and again, since a cluster grows and shrinks.
+_Workers = tuple[Executor, Callable[[], int]]
 
 
 def worker_count(scheduler: str | None = None) -> int:
@@ -44,8 +39,8 @@ def worker_count(scheduler: str | None = None) -> int:
         from loky import cpu_count
 
         return int(cpu_count())
-    with _cluster(scheduler) as workers:
-        return workers.count()
+    with _cluster(scheduler) as (_, count_workers):
+        return count_workers()
 
 
 def completed(
@@ -63,14 +58,15 @@ def completed(
     """
     numbered = enumerate(items)
     pending: dict[Future[ResultT], int] = {}
-    with _start(scheduler, threads) as workers:
-        count, counted = workers.count(), time.monotonic()
+    local = _threads if threads else lambda: _processes(worker_count(), _ONE_THREAD)
+    with local() if scheduler is None else _cluster(scheduler) as (executor, count_workers):
+        count, counted = count_workers(), time.monotonic()
         while True:
             if time.monotonic() - counted > _CHECK_SECONDS:
-                count, counted = workers.count(), time.monotonic()
+                count, counted = count_workers(), time.monotonic()
             for index, item in islice(numbered, max(0, _IN_FLIGHT_PER_WORKER * count - len(pending))):
                 # Bound into one object, since Dask would search a bare argument for tasks of its own.
-                pending[workers.executor.submit(partial(function, item))] = index
+                pending[executor.submit(partial(function, item))] = index
             if not pending:
                 return
             for future in wait(pending, _CHECK_SECONDS, FIRST_COMPLETED).done:
@@ -79,14 +75,8 @@ def completed(
 
 def apart(call: Callable[[], ResultT]) -> ResultT:
     """`call()` in a process of its own, with all its threads, so that a crash or an exit is an error here."""
-    with _processes(1, {}) as workers:
-        return workers.executor.submit(call).result()
-
-
-def _start(scheduler: str | None, threads: bool) -> AbstractContextManager[_Workers]:
-    if scheduler is not None:
-        return _cluster(scheduler)
-    return _threads() if threads else _processes(worker_count(), _ONE_THREAD)
+    with _processes(1, {}) as (executor, _):
+        return executor.submit(call).result()
 
 
 @contextmanager
@@ -94,7 +84,7 @@ def _cluster(address: str) -> Iterator[_Workers]:
     from gateclock.support.cluster import connected, thread_count
 
     with connected(address) as client:
-        yield _Workers(client.get_executor(pure=False), partial(thread_count, client, address))
+        yield client.get_executor(pure=False), partial(thread_count, client, address)
 
 
 @contextmanager
@@ -104,7 +94,7 @@ def _threads() -> Iterator[_Workers]:
     executor = ThreadPoolExecutor(worker_count())
     with threadpool_limits(1):
         try:
-            yield _Workers(executor, worker_count)
+            yield executor, worker_count
         finally:
             executor.shutdown(cancel_futures=True)
 
@@ -124,7 +114,7 @@ def _processes(count: int, environment: dict[str, str]) -> Iterator[_Workers]:
     finished = False
     try:
         _launch(executor)
-        yield _Workers(executor, lambda: count)
+        yield executor, lambda: count
         finished = True
     except BrokenExecutor as error:
         ended = isinstance(error, TerminatedWorkerError)

@@ -25,23 +25,23 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     for row in rows:
         grid.add_row(*(Text("-" if cell is None else inert(str(cell))) for cell in row))
     text = io.StringIO()
-    Console(file=text, width=max(shutil.get_terminal_size((110, 24)).columns, 80), force_jupyter=False).print(
-        grid
-    )
+    width = max(shutil.get_terminal_size((110, 24)).columns, 80)
+    Console(file=text, width=width, force_jupyter=False).print(grid)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
 @contextmanager
 def progress(label: str, total: float, *, shown: bool = True) -> Iterator[Callable[[float], None]]:
     """A bar on stderr. Yields the function that advances it."""
+    if not shown:  # then rich, which is slow to load, is not needed
+        yield lambda amount: None
+        return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     remaining = TimeRemainingColumn(elapsed_when_finished=True)
-    with Progress(
-        *columns, remaining, console=Console(stderr=True), disable=not shown, redirect_stdout=False
-    ) as bar:
+    with Progress(*columns, remaining, console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task(inert(label), total=total)
         try:
             yield lambda amount: bar.advance(task, amount)

@@ -1,14 +1,14 @@
 """The grokking endpoint (section 6 of the paper): its times, its criteria and its category."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from decimal import Decimal
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from gateclock.models.gated.endpoint_curves import tally_curves
-from gateclock.models.gated.endpoint_tally import NEVER, Levels, Steps, Tally, Watch
+from gateclock.models.gated.endpoint_tally import NEVER, Levels, Steps, Tally, Watch, new_tallies
 from gateclock.models.gated.problem import Problem, Trace, read_trace
 from gateclock.support.arrays import as_array, finite_number, whole_number
 from gateclock.support.errors import InputError
@@ -26,6 +26,7 @@ Category = Literal[
     "genuine",
 ]
 CATEGORIES: tuple[Category, ...] = get_args(Category)  # in order of precedence
+Relation = Literal["<=", ">="]
 LAST_STEP = 2**53  # past it, a double no longer holds every whole number
 
 
@@ -68,7 +69,7 @@ class Criterion:
     failure: Category
     measure: str
     value: float | None
-    relation: Literal["<=", ">="]
+    relation: Relation
     limit: float | None
 
     @property
@@ -106,7 +107,8 @@ class Endpoint:
     criteria: tuple[Criterion, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"criteria": [criterion.to_json() for criterion in self.criteria]}
+        own = {field.name: getattr(self, field.name) for field in fields(Endpoint)}
+        return own | {"criteria": [criterion.to_json() for criterion in self.criteria]}
 
     def __str__(self) -> str:
         times = {"t_mem": self.t_mem, "T10": self.t10, "T50": self.t50, "T90": self.t90, "D": self.d}
@@ -190,22 +192,21 @@ def read_tally(tally: Tally, levels: Levels, last_step: int, thresholds: Thresho
         top, bottom = Decimal(str(thresholds.tail_share)).as_integer_ratio()  # so a tenth of 30 is 3
         least_tail = max(thresholds.min_tail, -(-t90 * top // bottom))
     least_delay = None if t_mem is None else max(thresholds.min_delay, t_mem)
-    measured = (
-        (last_step + 1 if nonfinite is None else nonfinite, last_step + 1),
-        (memory.longest, thresholds.window),
-        (memory.worst if remembers else None, levels[1]),
-        (late.longest if remembers else None, thresholds.window),
-        (tail, least_tail),
-        (least_progress, levels[5]),
-        (d, least_delay),
-        (w, thresholds.max_width),
-    )
-    criteria = tuple(
-        Criterion(name, failure, measure, value, relation, limit)
-        for (name, (measure, relation)), failure, (value, limit) in zip(
-            CRITERIA.items(), CATEGORIES[1:-1], measured, strict=True
-        )
-    )
+    finite_steps, window = last_step + 1 if nonfinite is None else nonfinite, thresholds.window
+    top_risk, longest_late = (memory.worst, late.longest) if remembers else (None, None)
+    # A row for each category from nonfinite to not-sudden, in their order.
+    rows: list[tuple[str, str, float | None, Relation, float | None]] = [
+        ("finite", "steps before a nonfinite risk", finite_steps, ">=", last_step + 1),
+        ("memorized", "longest stretch memorised", memory.longest, ">=", window),
+        ("no_train_relapse", "top train risk after t_mem's window", top_risk, "<=", levels[1]),
+        ("generalized", "longest stretch at T90's level", longest_late, ">=", window),
+        ("tail", "steps after T90", tail, ">=", least_tail),
+        ("no_test_relapse", "least progress after T90's window", least_progress, ">=", levels[5]),
+        ("delayed", "D = T90 - t_mem", d, ">=", least_delay),
+        ("sudden", "W = (T90 - T10) / D", w, "<=", thresholds.max_width),
+    ]
+    failures = zip(rows, CATEGORIES[1:-1], strict=True)
+    criteria = tuple(Criterion(row[0], failure, *row[1:]) for row, failure in failures)
     return Endpoint(
         category=next((criterion.failure for criterion in criteria if not criterion.holds), "genuine"),
         t_mem=t_mem,
@@ -222,17 +223,8 @@ def read_tally(tally: Tally, levels: Levels, last_step: int, thresholds: Thresho
     )
 
 
-# One for each category from nonfinite to not-sudden, in their order.
-CRITERIA: dict[str, tuple[str, Literal["<=", ">="]]] = {
-    "finite": ("steps before a nonfinite risk", ">="),
-    "memorized": ("longest stretch memorised", ">="),
-    "no_train_relapse": ("top train risk after t_mem's window", "<="),
-    "generalized": ("longest stretch at T90's level", ">="),
-    "tail": ("steps after T90", ">="),
-    "no_test_relapse": ("least progress after T90's window", ">="),
-    "delayed": ("D = T90 - t_mem", ">="),
-    "sudden": ("W = (T90 - T10) / D", "<="),
-}
+# The criteria's names, which are the same for every run.
+CRITERIA = [one.name for one in read_tally(new_tallies(1)[0], PAPER.levels(1, 0), 0, PAPER).criteria]
 
 
 def _logged_steps(steps: Any, rows: int) -> Steps:

@@ -45,13 +45,9 @@ class Family:
     target: dict[str, int]
 
 
-def family_task(name: str) -> Task:
-    """The data of one family. It is shared between callers, so its arrays are read-only."""
-    return family(name).task
-
-
 @cache
 def family(name: str) -> Family:
+    """One family by name. It is shared between callers, so its arrays are read-only."""
     if name not in FAMILIES:
         raise unknown("family", name, FAMILIES)
     return build_family(name, getattr(populations, name)())

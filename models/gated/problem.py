@@ -6,14 +6,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from gateclock.support import limits
-from gateclock.support.arrays import (
-    Array,
-    as_array,
-    as_scalar,
-    finite_array,
-    finite_number,
-    whole_number,
-)
+from gateclock.support.arrays import Array, as_array, as_scalar, finite_array, finite_number, whole_number
 from gateclock.support.errors import InputError, unknown
 
 Gate = Literal["learned", "decay-only", "frozen"]

@@ -8,14 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateclock.support import limits
-from gateclock.support.arrays import (
-    Array,
-    as_array,
-    as_scalar,
-    finite_array,
-    finite_number,
-    whole_number,
-)
+from gateclock.support.arrays import Array, as_array, as_scalar, finite_array, finite_number, whole_number
 from gateclock.support.errors import InputError
 
 Mask = NDArray[np.bool_]

@@ -12,9 +12,8 @@ from gateclock.certificates.gated.sizes import require_storable
 from gateclock.certificates.gated.step_size import certify_problem
 from gateclock.models.gated.problem import Problem
 from gateclock.models.gated.runs import Run
-from gateclock.studies.gated.labelled_problem import LabelledProblem, load_labelled
 from gateclock.studies.gated.npz import read_shapes
-from gateclock.studies.gated.run_files import RunSource, load_run
+from gateclock.studies.gated.run_files import LabelledProblem, RunSource, load_labelled, load_run
 from gateclock.studies.gated.run_keys import SHAPED_TASKS, is_archive
 from gateclock.support.errors import InputError
 from gateclock.support.files import output_path, read_record, write_text

@@ -1,6 +1,6 @@
 """Training with anyone's engine: chunk by chunk, each resumed from the last `final`, and validated."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +23,7 @@ class EngineError(InputError):
 
 
 class ChunkedTrainer:
-    """Cuts long runs into chunks for an engine, given as a function or as ENGINE. It raises EngineError.
+    """Has an engine, given as a function or as ENGINE, train one chunk of a run. It raises EngineError.
 
     `Watched` makes the calls. `handed` holds the problems of the latest chunk, as the engine left them.
     """
@@ -45,27 +45,11 @@ class ChunkedTrainer:
         if problem.theta is None and "out-of-span" in self.claims.excludes:
             raise EngineError(f"engine {self.name!r} declares that it excludes out-of-span targets")
 
-    def chunks(
-        self, problems: Sequence[Problem], steps: int, size: int, *, done: int = 0
-    ) -> Iterator[tuple[int, list[Trace]]]:
-        """Take problems of one shape from step `done` (their `start`) to `steps`, `size` updates a call.
+    def train(self, problems: Sequence[Problem], steps: int, first: int) -> list[Trace]:
+        """Take problems of one shape `steps` updates on from their `start`, which is step `first` of the run.
 
-        Yields the step reached, and each problem's trace of that chunk, whose entry 0 repeats the last one
-        of the chunk before. The engine's batch is used if it has one. A run whose state has become
-        nonfinite cannot be resumed, and is NaN from there on.
+        The engine's batch is used if it has one. A trace's entry 0 repeats the last one of the chunk before.
         """
-        for problem in problems:
-            self.require_claims(problem)
-        states = [problem.start for problem in problems]
-        for first in range(done, max(steps, done + 1), size):
-            length = min(size, steps - first)
-            live = {i: replace(problems[i], start=state) for i, state in enumerate(states) if _finite(state)}
-            found = dict(zip(live, self._call(list(live.values()), length, first), strict=True))
-            traces = [found.get(i) or _lost(state, length) for i, state in enumerate(states)]
-            states = [trace.final for trace in traces]
-            yield first + length, traces
-
-    def _call(self, problems: list[Problem], steps: int, first: int) -> list[Trace]:
         # Writing to an input and reusing a buffer are for `check` to report. On copies, they spoil no run.
         self.handed = [replace(problem) for problem in problems]  # which copies the arrays too
         batched = len(problems) > 1 and self._watched.description.batches
@@ -81,9 +65,6 @@ class ChunkedTrainer:
             raise EngineError(message, first) from fault.__cause__
 
 
-def _finite(state: State) -> bool:
+def can_resume(state: State) -> bool:
+    """Whether a run may go on from `state`. One that is no longer finite is trained no further."""
     return all(np.isfinite(part).all() for part in (state.q, state.m, state.z))
-
-
-def _lost(state: State, steps: int) -> Trace:
-    return Trace(train_risk=np.full(steps + 1, np.nan), heldout_risk=np.full(steps + 1, np.nan), final=state)

@@ -2,12 +2,10 @@
 
 import io
 import math
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tokenize import TokenError
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
 from numpy.lib import format as npy
@@ -16,7 +14,7 @@ from gateclock.models.gated.problem import require_product, require_size
 from gateclock.models.gated.tasks import Task
 from gateclock.support import limits
 from gateclock.support.arrays import Array, finite_array
-from gateclock.support.errors import InputError
+from gateclock.support.errors import InputError, blaming
 from gateclock.support.files import reading
 
 Shape = tuple[int, ...]
@@ -24,18 +22,6 @@ Shape = tuple[int, ...]
 _TARGETS = {"y_train": "phi_train", "y_heldout": "phi_heldout"}
 _NAMES = *_TARGETS.values(), "theta", *_TARGETS
 _HEADER_BYTES = 2**14  # NumPy itself reads no header above 10,000 bytes
-# What zipfile and NumPy raise on damaged bytes; RuntimeError is for an encrypted or unsupported member.
-_DAMAGE = (
-    BadZipFile,
-    zlib.error,
-    OSError,
-    EOFError,
-    ValueError,
-    TypeError,
-    SyntaxError,
-    TokenError,
-    RuntimeError,
-)
 
 
 def read_task(path: Path) -> Task:
@@ -53,11 +39,11 @@ def read_shapes(path: Path) -> dict[str, Shape]:
 def _opened(path: Path) -> Iterator[ZipFile]:
     with reading(path) as file:
         try:
-            with ZipFile(file) as archive:
+            with blaming(path), ZipFile(file) as archive:
                 yield archive
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        except _DAMAGE as error:
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # zipfile and NumPy have many ways to say that bytes are damaged
             cause = str(error).partition("\n")[0] or "it ends early"
             raise InputError(f"{path} is not a whole .npz, as numpy.savez writes: {cause}") from None
 

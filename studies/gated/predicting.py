@@ -1,6 +1,6 @@
-"""`predict`: the exact clock of a run, with the gate's verdict and the approximate clock beside it."""
+"""`predict`: the exact clock of a run, with its step size's verdict and the approximate clock."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +10,7 @@ from gateclock.models.gated.endpoint import Endpoint
 from gateclock.models.gated.problem import Problem
 from gateclock.studies.gated.clock_plots import clock_figure
 from gateclock.studies.gated.curve_follower import Outline, follow_modal
-from gateclock.studies.gated.labelled_problem import LabelledProblem, load_labelled
-from gateclock.studies.gated.run_files import RunSource
+from gateclock.studies.gated.run_files import LabelledProblem, RunSource, load_labelled
 from gateclock.studies.gated.slow_clock import ApproximateClock, approximate_clock
 from gateclock.support import terminal
 from gateclock.support.files import output_path, write_text
@@ -20,7 +19,7 @@ from gateclock.support.pages import PICTURE_MARK, write_picture
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_GATE_NOTES = {
+_VERDICT_NOTES = {
     "certified": "",
     "refused": " (the run may turn unstable, and correct trainers then part; `gateclock certify` says why)",
     "undecided": " (`gateclock certify` says why)",
@@ -44,7 +43,7 @@ class Prediction(Endpoint, terminal.Printable):
         return clock_figure(f"{self.label}: {self.category}", self, self.outline)
 
     def to_json(self) -> dict[str, Any]:
-        clock = Endpoint(**{key.name: getattr(self, key.name) for key in fields(Endpoint)}).to_json()
+        clock = super().to_json()
         head = {"kind": "prediction", "version": 1, "run": self.label, "steps": self.steps}
         return head | clock | {"gate_verdict": self.gate_verdict, "approximate": self.approximate.to_json()}
 
@@ -56,7 +55,7 @@ class Prediction(Endpoint, terminal.Printable):
             clock,
             "",
             f"run          {self.label}, {self.steps:,} steps",
-            f"gate         {self.gate_verdict}{_GATE_NOTES[self.gate_verdict]}",
+            f"step size    {self.gate_verdict}{_VERDICT_NOTES[self.gate_verdict]}",
             f"approximate  {self.approximate}",
             *(f"event        {name} at step {step:,}" for name, step in events.items() if step is not None),
             "",
@@ -97,11 +96,9 @@ def predict(
 
 def predict_labelled(labelled: LabelledProblem, *, progress: bool = False) -> Prediction:
     label, problem, steps = labelled
-    if progress and steps * (problem.k + 16) ** 2 > _LONG_WORK:
-        with terminal.progress("predicting", steps + 1) as advance:
-            follower = follow_modal(problem, steps, advance)
-    else:
-        follower = follow_modal(problem, steps)
+    is_long = steps * (problem.k + 16) ** 2 > _LONG_WORK
+    with terminal.progress("predicting", steps + 1, shown=progress and is_long) as advance:
+        follower = follow_modal(problem, steps, advance)
     exact = follower.endpoint()
     return Prediction(
         **vars(exact),

@@ -5,12 +5,12 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gateclock.models.gated import tasks
-from gateclock.models.gated.families import FAMILIES, family_task
+from gateclock.models.gated.families import FAMILIES, family
 from gateclock.models.gated.problem import Problem
 from gateclock.models.gated.runs import NAMED, Run
 from gateclock.models.gated.tasks import Task
@@ -24,11 +24,16 @@ from gateclock.studies.gated.run_keys import (
     with_keys,
 )
 from gateclock.support import limits
-from gateclock.support.errors import InputError, unknown
+from gateclock.support.errors import InputError, blaming, unknown
 from gateclock.support.files import read_text, require_format
 
 RunSource = Run | str | Path
-_FORMAT = {"kind": "run", "version": 1}
+
+
+class LabelledProblem(NamedTuple):
+    label: str
+    problem: Problem
+    steps: int
 
 
 def problem(run: RunSource = "p1", /, **overrides: Any) -> Problem:
@@ -41,7 +46,7 @@ def problem(run: RunSource = "p1", /, **overrides: Any) -> Problem:
     Returns:
         The `Problem` that an engine is given for that run.
     """
-    return load_problem(load_run(run, overrides))
+    return load_labelled(run, overrides).problem
 
 
 def load_run(source: RunSource, overrides: Mapping[str, Any] | None = None) -> Run:
@@ -53,6 +58,19 @@ def load_run(source: RunSource, overrides: Mapping[str, Any] | None = None) -> R
         return with_keys(source, given)
     keys = {"profile": "p1"} | _source_keys(source) | given
     return with_keys(NAMED[choice("profile", keys.pop("profile"), NAMED)], keys)
+
+
+def load_labelled(source: RunSource | Problem, overrides: Mapping[str, Any]) -> LabelledProblem:
+    """What a verb is asked about: a run with overrides, or a ready Problem."""
+    if isinstance(source, Problem):
+        if others := [key for key in overrides if key != "steps"]:
+            raise InputError(f"a Problem takes only steps; change {others[0]} with dataclasses.replace")
+        return LabelledProblem("problem", source, load_run(Run(), overrides).steps)
+    run = load_run(source, overrides)
+    name = "run" if isinstance(source, Run) else str(source)
+    changes = [f"{key}={value}" for key, value in overrides.items() if key != "steps"]
+    with np.errstate(over="ignore", invalid="ignore"):  # Problem names a target that overflowed
+        return LabelledProblem(" ".join([name, *changes]), run.problem(load_task(run)), run.steps)
 
 
 def parse_settings(settings: Iterable[str] | None) -> dict[str, str]:
@@ -72,16 +90,10 @@ def load_task(run: Run) -> Task:
 
         return read_task(Path(run.task))
     if run.task in FAMILIES:
-        return family_task(run.task)
+        return family(run.task).task
     if run.task in SHAPED_TASKS:
         return SHAPED_TASKS[run.task](run.n, run.k, run.task_seed)
     return tasks.scalar()
-
-
-def load_problem(run: Run) -> Problem:
-    run = with_keys(run, {})
-    with np.errstate(over="ignore", invalid="ignore"):  # Problem names a target that overflowed
-        return run.problem(load_task(run))
 
 
 def _unquoted(text: str) -> str:
@@ -104,10 +116,8 @@ def _source_keys(source: object) -> dict[str, Any]:
 
 
 def _file_keys(path: Path) -> dict[str, Any]:
-    text = read_text(path, limits.MAX_RUN_FILE_BYTES)
-    try:
-        keys = named_keys(_parse(text).items())
-        require_format({key: keys.pop(key, usual) for key, usual in _FORMAT.items()}, {"run": 1}, "it")
+    keys = read_toml(path, "run")
+    with blaming(path):
         if not keys:  # more likely a failed save or copy than a wish for every default
             raise InputError('it sets no key; for the defaults, write profile = "p1"')
         if is_archive(keys.get("task")):
@@ -115,8 +125,15 @@ def _file_keys(path: Path) -> dict[str, Any]:
         # Checked before any override, so that the message can name the file.
         choice("profile", keys.get("profile", "p1"), NAMED)
         checked_keys({key: value for key, value in keys.items() if key != "profile"})
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    return keys
+
+
+def read_toml(path: Path, kind: str) -> dict[str, Any]:
+    """The keys of a user's file, in lower case. Its `kind` and `version` are optional, and are taken out."""
+    text = read_text(path, limits.MAX_RUN_FILE_BYTES)
+    with blaming(path):
+        keys = named_keys(_parse(text).items())
+        require_format({"kind": keys.pop("kind", kind), "version": keys.pop("version", 1)}, {kind: 1}, "it")
     return keys
 
 
@@ -131,5 +148,5 @@ def _parse(text: str) -> dict[str, Any]:
         elif re.fullmatch(r"\w+\s*=\s*[A-Za-z.~/“”][^\"']*", line):
             hint = '; put text in "straight quotes"'
         else:
-            hint = "; each line is key = value, or a # comment"
+            hint = "" if line.startswith("[") else "; each line is key = value, or a # comment"
         raise InputError(f"not TOML at {line[:60]!r}: {error}{hint}") from None

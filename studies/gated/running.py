@@ -1,20 +1,21 @@
-"""`run`: gate, predict, train with any engine, and compare the two clocks."""
+"""`run`: certify, predict, train with any engine, and compare the two clocks."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from gateclock.engines.adapter import Engine, Unsupported
 from gateclock.engines.gated.modal import modal
 from gateclock.models.gated.endpoint import Endpoint
 from gateclock.models.gated.problem import Problem
-from gateclock.studies.gated.chunked_training import ChunkedTrainer, EngineError
+from gateclock.studies.gated.chunked_training import ChunkedTrainer, EngineError, can_resume
 from gateclock.studies.gated.clock_plots import clock_figure
 from gateclock.studies.gated.curve_follower import Follower, Outline
-from gateclock.studies.gated.labelled_problem import LabelledProblem, load_labelled
 from gateclock.studies.gated.predicting import Prediction, predict_labelled
-from gateclock.studies.gated.run_files import RunSource
+from gateclock.studies.gated.run_files import LabelledProblem, RunSource, load_labelled
 from gateclock.support import terminal
 from gateclock.support.files import output_path
 from gateclock.support.loading import forget_edited
@@ -29,7 +30,7 @@ TIMES = {"t_mem": "t_mem", "t10": "T10", "t50": "T50", "t90": "T90"}
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult(terminal.Judged):
-    """A prediction, and what an engine did. `observed` is None if the gate kept it from training.
+    """A prediction, and what an engine did. `observed` is None if an uncertified step size stopped it.
 
     `is_predictor` says that the engine is the one which made the prediction.
     """
@@ -97,10 +98,10 @@ class RunResult(terminal.Judged):
         lines = [
             headline,
             "",
-            f"run     {predicted.label}, {predicted.steps:,} steps",
-            f"engine  {self.engine}",
-            f"gate    {predicted.gate_verdict}",
-            *(f"note    {note}" for note in self.notes),
+            f"run        {predicted.label}, {predicted.steps:,} steps",
+            f"engine     {self.engine}",
+            f"step size  {predicted.gate_verdict}",
+            *(f"note       {note}" for note in self.notes),
             "",
         ]
         return "\n".join([*lines, terminal.table(["", "predicted", "observed", "gap"], rows)])
@@ -186,25 +187,28 @@ def _train(
     _, problem, steps = labelled
     follower, y_power = Follower(problem, steps), float(problem.y_train @ problem.y_train) / problem.n
     notes: list[str] = []
-    done, last = 0, math.nan
+    state, last = problem.start, math.nan
     with terminal.progress(f"training with {trainer.name}", steps, shown=progress) as advance:
-        for reached, (trace,) in trainer.chunks([problem], steps, size):
-            repeated = 1 if done else 0
-            follower.add(trace.train_risk[repeated:], trace.heldout_risk[repeated:])
-            # Far above even float32's rounding of one state. It explains a verdict, and decides none.
-            if not notes and abs(float(trace.train_risk[0]) - last) > 1e-4 * (y_power + last):
-                jump = f"from {last:.4g} to {trace.train_risk[0]:.4g} at step {done:,}"
-                notes.append(f"train risk jumped {jump}, on resuming: does the engine use all of `start`?")
-            advance(reached - done)
-            done, last = reached, float(trace.train_risk[-1])
+        for done in range(0, max(steps, 1), size):
+            length = min(size, steps - done)
+            if can_resume(state):
+                (trace,) = trainer.train([replace(problem, start=state)], length, done)
+                repeated = 1 if done else 0
+                follower.add(trace.train_risk[repeated:], trace.heldout_risk[repeated:])
+                # Far above even float32's rounding of one state. It explains a verdict, and decides none.
+                if not notes and abs(float(trace.train_risk[0]) - last) > 1e-4 * (y_power + last):
+                    jump = f"from {last:.4g} to {trace.train_risk[0]:.4g} at step {done:,}"
+                    notes = [f"train risk jumped {jump}, on resuming: does the engine use all of `start`?"]
+                state, last = trace.final, float(trace.train_risk[-1])
+            else:
+                follower.add(*np.full((2, length), np.nan))
+            advance(length)
     return follower, notes
 
 
 def _cautions(trainer: ChunkedTrainer, predicted: Prediction, observed: Endpoint) -> list[str]:
-    differs, missing = bool(differences(predicted, observed)), []
-    for key, name in TIMES.items():
-        if getattr(predicted, key) is None and getattr(observed, key) is None:
-            missing.append(name)
+    differs = bool(differences(predicted, observed))
+    missing = [name for key, name in TIMES.items() if vars(predicted)[key] is vars(observed)[key] is None]
     cautions = {
         f"neither run has {', '.join(missing)}, so there was no step to compare": bool(missing),
         "predictions use this same engine, so agreement shows only that it resumes": trainer.engine is modal,

@@ -8,13 +8,12 @@ from pydantic import BaseModel
 
 from gateclock.certificates.gated.checker.claims import ESTIMATED, LEADS, LOGIC, Claim, check
 from gateclock.certificates.gated.records import Box, CertificateFile, StepSizeCertificate
-from gateclock.support.files import read_json, validated
+from gateclock.support.files import format_of, read_json, validated
 from gateclock.support.terminal import Judged, inert, table
 
 _REPORT = "gateclock.check-report"
-_CERTIFICATE = CertificateFile.model_fields
 # The newest version of each kind of file that `verify` understands.
-_VERSIONS = {_CERTIFICATE["kind"].default: _CERTIFICATE["version"].default, _REPORT: 2}
+_VERSIONS = format_of(CertificateFile) | {_REPORT: 2}
 
 
 class _Listed(BaseModel):

@@ -36,7 +36,7 @@ class Classification(Endpoint, Printable):
     curves: tuple[Curve, Curve] = field(repr=False, compare=False)  # those of the reading
 
     def to_json(self) -> dict[str, Any]:
-        found = {key: value for key, value in super().to_json().items() if key != "curves"}
+        found = {key: value for key, value in vars(self).items() if key != "curves"} | super().to_json()
         reading = vars(self.reading) | {"text": str(self.reading), "metrics": [c.name for c in self.curves]}
         return {"kind": "classification", "version": 1} | found | {"reading": reading}
 

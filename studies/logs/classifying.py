@@ -10,14 +10,13 @@ import numpy as np
 from gateclock.models.gated.endpoint import PAPER, endpoint
 from gateclock.studies.logs.classification import Classification, Classifications, write_plots, write_table
 from gateclock.studies.logs.curves import OVERLAP_REMEDY, Curve, as_error
+from gateclock.studies.logs.json_and_objects import read_object
+from gateclock.studies.logs.long_table import long_table
 from gateclock.studies.logs.options import Options
 from gateclock.studies.logs.plain_reading import plain_reading
-from gateclock.studies.logs.records import read_object
 from gateclock.studies.logs.roles import SIDES, roles
-from gateclock.studies.logs.sheet import blaming
 from gateclock.studies.logs.sources import sheets
-from gateclock.studies.logs.table import long_table
-from gateclock.support.errors import InputError
+from gateclock.support.errors import InputError, blaming
 from gateclock.support.files import output_path
 from gateclock.support.pages import PICTURE_MARK
 

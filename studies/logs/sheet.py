@@ -1,7 +1,6 @@
 """What every kind of log is first read into: named columns of cells, and those cells as numbers."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -60,11 +59,3 @@ class Sheet:
         if doubtful and not witnesses:
             raise InputError(f"the comma of {doubtful} may mark decimals or thousands; use decimal points")
         return next(iter(witnesses), ".")
-
-
-@contextmanager
-def blaming(source: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{source}: {error}" if source else str(error)) from None

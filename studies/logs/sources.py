@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from gateclock.studies.logs.delimited import read_delimited
+from gateclock.studies.logs.json_and_objects import read_json, read_object
 from gateclock.studies.logs.names import is_usual
-from gateclock.studies.logs.records import read_json, read_object
-from gateclock.studies.logs.sheet import Sheet, blaming
+from gateclock.studies.logs.sheet import Sheet
 from gateclock.support import limits
-from gateclock.support.errors import InputError
+from gateclock.support.errors import InputError, blaming
 from gateclock.support.files import read_bytes
 
 _NO_ROWS = dict.fromkeys(("step", "metric", "value"), ())

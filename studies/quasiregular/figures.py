@@ -1,19 +1,18 @@
 """The paper's four figures from our runs, with the controls beside them."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from gateclock.models.quasiregular.experiments import REGULARITIES, Experiment
 from gateclock.studies.quasiregular.paper import CONTROLS, EXCESSES, PREVALENCES, DepthFinding
 from gateclock.studies.quasiregular.runs import Curves
 from gateclock.support.arrays import Array
 from gateclock.support.pages import new_figure
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _OURS, _OTHER, _THIRD, _GREY = "#1f5fa8", "#c4491d", "#2c8a4b", "#6b7480"
 
@@ -33,7 +32,7 @@ def band(runs: Array) -> tuple[Array, Array, Array]:
 
 def figures(
     curves: Curves, findings: dict[str, DepthFinding], seed: int
-) -> Iterator[tuple[str, str, "Figure"]]:
+) -> Iterator[tuple[str, str, Figure]]:
     """Draw the four figures.
 
     Args:
@@ -50,7 +49,7 @@ def figures(
     yield "regularities", "The four regularities, each with its control", _regularities(curves, findings)
 
 
-def _target(seed: int) -> "Figure":
+def _target(seed: int) -> Figure:
     figure = new_figure(9, 3.2)
     axes, problem = figure.subplots(), Experiment().problem(seed)
     _draw_target(axes, "main")
@@ -59,7 +58,7 @@ def _target(seed: int) -> "Figure":
     return figure
 
 
-def _u_shape(curves: Curves, findings: dict[str, DepthFinding]) -> "Figure":
+def _u_shape(curves: Curves, findings: dict[str, DepthFinding]) -> Figure:
     figure = new_figure()
     left, right = figure.subplots(1, 2)
     _draw_with_control(left, curves, findings, "main")
@@ -70,9 +69,7 @@ def _u_shape(curves: Curves, findings: dict[str, DepthFinding]) -> "Figure":
     return figure
 
 
-def _prevalence(curves: Curves, findings: dict[str, DepthFinding]) -> "Figure":
-    from matplotlib import colormaps
-
+def _prevalence(curves: Curves, findings: dict[str, DepthFinding]) -> Figure:
     figure = new_figure()
     left, right = figure.subplots(1, 2)
     for (name, share), tone in zip(PREVALENCES.items(), np.linspace(0, 0.9, len(PREVALENCES)), strict=True):
@@ -95,7 +92,7 @@ def _prevalence(curves: Curves, findings: dict[str, DepthFinding]) -> "Figure":
     return figure
 
 
-def _regularities(curves: Curves, findings: dict[str, DepthFinding]) -> "Figure":
+def _regularities(curves: Curves, findings: dict[str, DepthFinding]) -> Figure:
     figure = new_figure(11, 6.2)
     grid = figure.subplots(2, len(REGULARITIES), sharey="row", height_ratios=(1, 2))
     for name, (top, bottom) in zip(REGULARITIES, grid.T, strict=True):
@@ -109,7 +106,7 @@ def _regularities(curves: Curves, findings: dict[str, DepthFinding]) -> "Figure"
     return figure
 
 
-def _draw_target(axes: "Axes", name: str) -> None:
+def _draw_target(axes: Axes, name: str) -> None:
     experiment = Experiment(regularity=name, h=800)
     problem = experiment.problem()
     axes.axvspan(*experiment.region, color=_OTHER, alpha=0.1, linewidth=0, label="exception region")
@@ -118,14 +115,14 @@ def _draw_target(axes: "Axes", name: str) -> None:
     axes.set(xlabel="x", xlim=(0, 1))
 
 
-def _draw_band(axes: "Axes", runs: Array, label: str, colour: Any) -> None:
+def _draw_band(axes: Axes, runs: Array, label: str, colour: Any) -> None:
     mean, low, high = band(runs)
     axes.fill_between(np.arange(len(mean)), low, high, color=colour, alpha=0.16, linewidth=0)
     axes.plot(mean, color=colour, linewidth=1.3, label=label)
     axes.set_xlim(0, len(mean) - 1)
 
 
-def _draw_with_control(axes: "Axes", curves: Curves, findings: dict[str, DepthFinding], name: str) -> None:
+def _draw_with_control(axes: Axes, curves: Curves, findings: dict[str, DepthFinding], name: str) -> None:
     shown = (CONTROLS[name], "control", _GREY), (EXCESSES[name], "difference", _THIRD), (name, name, _OURS)
     for key, label, colour in shown:
         d = findings[key].ours
@@ -134,7 +131,7 @@ def _draw_with_control(axes: "Axes", curves: Curves, findings: dict[str, DepthFi
     _offset_axes(axes)
 
 
-def _offset_axes(axes: "Axes", columns: int = 1) -> None:
+def _offset_axes(axes: Axes, columns: int = 1) -> None:
     for level in (0, Experiment().c):
         axes.axhline(level, color=_GREY, linestyle=":", linewidth=1)
     axes.set(xlabel="epoch", ylabel="exception offset", ylim=(-0.35, 1.0))

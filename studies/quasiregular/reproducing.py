@@ -5,6 +5,8 @@ from pathlib import Path
 from textwrap import fill
 from typing import Any
 
+import polars as pl
+
 from gateclock.models.quasiregular.experiments import EPOCHS, Draw
 from gateclock.models.quasiregular.problem import CURVES
 from gateclock.studies.quasiregular import paper
@@ -214,8 +216,6 @@ def _matched_by(found: DepthFinding) -> str:
 
 
 def _csv(curves: Curves) -> str:
-    import polars as pl
-
     def frame(name: str) -> pl.DataFrame:
         columns = {
             key + suffix: column

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from gateclock.studies.gated import certifying, predicting, running
-from gateclock.studies.gated.reproduction import figures
+from gateclock.studies.gated.reproduction import statements
 
 GATECLOCK = "-m", "gateclock"
 BUFFERED = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
@@ -73,7 +73,7 @@ def test_bad_usage_points_to_the_commands_own_help(cli):
         ("predict p1", predicting, "predict_labelled"),
         ("run p1 --engine reduced", running, "predict_labelled"),
         ("certify p1", certifying, "certify_problem"),
-        ("reproduce gate-clock", figures, "predictions"),
+        ("reproduce gate-clock", statements, "predictions"),
     ],
 )
 def test_a_folder_that_cannot_be_written_is_refused_before_the_work(

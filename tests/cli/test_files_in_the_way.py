@@ -7,7 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from gateclock.studies.gated import predicting, running
-from gateclock.studies.gated.reproduction import figures
+from gateclock.studies.gated.reproduction import statements
 from gateclock.studies.gated.sweeps import sweeping
 from gateclock.studies.logs import classifying
 from gateclock.studies.quasiregular import reproducing
@@ -32,7 +32,7 @@ def users_file(path):
         ("predict p1", "prediction.png", predicting, "predict_labelled"),
         ("run p1 --engine reduced", "run.png", running, "predict_labelled"),
         ("classify log.csv", "classification.png", classifying, "sheets"),
-        ("reproduce gate-clock", "gate-clock.html", figures, "predictions"),
+        ("reproduce gate-clock", "gate-clock.html", statements, "predictions"),
         *(
             ("reproduce quasiregular", f"quasiregular{ending}", reproducing, "curves_of")
             for ending in ("-u-shape.png", ".html", ".json", "-curves.csv")

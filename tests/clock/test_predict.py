@@ -56,7 +56,7 @@ def test_the_profile_table_comes_out_to_the_step(cli, name, sharpness, t_mem, ti
 def test_the_gate_stands_beside_the_clock_and_never_fails_the_command(cli, setting, verdict):
     ended = cli("predict", "p1", "--set", setting)
     assert ended.code == 0
-    assert f"gate         {verdict}" in ended.out
+    assert f"step size    {verdict}" in ended.out
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from gateclock.studies.gated.reproduction import figures, reproducing
+from gateclock.studies.gated.reproduction import reproducing, statements
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,7 @@ def test_every_statement_matches_or_differs_for_a_reason_that_is_shown(result):
     assert differing == {("gate gets decay only", 4), ("q0 = .1", 4), ("q0 = -2", 5)}
     assert [(d.number, d.shown) for d in result.differences] == [(n, True) for n in range(1, 8)]
     assert set(result.clocks) <= {row.setting for row in result.comparisons}
-    assert {row.setting for row in result.comparisons if row.role == "calibration"} == set(figures.FITTED)
+    assert {row.setting for row in result.comparisons if row.role == "calibration"} == set(statements.FITTED)
 
 
 def test_autograd_confirms_the_development_point(result):
@@ -50,13 +50,13 @@ def test_the_page_holds_the_table_the_plots_and_the_differences(result):
 )
 def test_a_wrong_clock_is_unexplained(result, setting, change):
     clocks = result.clocks | {setting: replace(result.clocks[setting], **change)}
-    rows = figures.compare(clocks, result.autograd, {})
+    rows = statements.compare(clocks, result.autograd, {})
     assert {row.setting for row in rows if row.outcome == "unexplained"} == {setting}
 
 
 def test_engines_that_disagree_are_unexplained(result):
     late = replace(result.autograd, observed=replace(result.autograd.observed, t90=12986))
-    rows = tuple(figures.compare(result.clocks, late, {"p1": 3e-10, "p2": float("nan")}))
+    rows = tuple(statements.compare(result.clocks, late, {"p1": 3e-10, "p2": float("nan")}))
     assert sum(row.outcome == "unexplained" for row in rows) == 3
     assert replace(result, comparisons=rows).verdict == "not-reproduced"
 

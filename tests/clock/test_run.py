@@ -7,7 +7,9 @@ import pytest
 
 import gateclock
 from gateclock.engines.gated.modal import modal
+from gateclock.models.gated.tasks import scalar
 from gateclock.studies.gated.chunked_training import ChunkedTrainer, EngineError
+from gateclock.studies.gated.registry.batches import RegistryBatch, train_chunk
 from gateclock.studies.gated.running import differences
 
 SHORT = {"steps": 82_000}
@@ -208,19 +210,22 @@ def test_chunks_use_the_batch_and_leave_out_a_run_that_has_diverged():
         sizes.append(len(problems))
         return [modal(problem, steps) for problem in problems]
 
-    trainer = ChunkedTrainer(gateclock.declare(batch=batch)(lambda problem, steps: modal(problem, steps)))
-    problems = [gateclock.problem("p1", eta=eta) for eta in (0.02, 30, 0.01)]
-    chunks = list(trainer.chunks(problems, 2500, 1000))
-    assert ([reached for reached, _ in chunks], sizes) == ([1000, 2000, 2500], [3, 2, 2])
-    last = chunks[-1][1]
-    assert np.isnan(last[1].train_risk).all()
-    np.testing.assert_allclose(last[2].train_risk, modal(problems[2], 2500).train_risk[2000:], rtol=1e-10)
+    engine = gateclock.declare(batch=batch)(lambda problem, steps: modal(problem, steps))
+    runs = {str(eta): gateclock.Run(eta=eta, steps=2500) for eta in (0.02, 30, 0.01)}
+    cells, chunks = RegistryBatch(0, scalar(), runs, 1000), []
+    while not cells.finished:
+        chunks.append(train_chunk(cells.next_order(engine)))
+        cells.take(chunks[-1])
+    assert ([chunk.reached for chunk in chunks], sizes) == ([1000, 2000, 2500], [3, 2, 2])
+    last, whole = chunks[-1].traces, modal(gateclock.problem("p1", eta=0.01), 2500)
+    assert list(last) == ["0.02", "0.01"]
+    np.testing.assert_allclose(last["0.01"].train_risk, whole.train_risk[2000:], rtol=1e-10)
 
 
 def test_a_batch_of_the_wrong_length_is_refused():
     trainer = ChunkedTrainer(gateclock.declare(batch=lambda problems, steps: [])(lambda problem, steps: None))
     with pytest.raises(EngineError, match="a batch of 2 returned 0 results"):
-        next(trainer.chunks([gateclock.problem()] * 2, 10, 10))
+        trainer.train([gateclock.problem()] * 2, 10, 0)
 
 
 def test_an_engine_given_by_name_is_its_files_as_they_are_now(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from sympy.combinatorics.prufer import Prufer
 from sympy.utilities.iterables import multiset_partitions
 
 from gateclock.models.gated import populations
-from gateclock.models.gated.families import FAMILIES, RankFailure, build_family, family, family_task
+from gateclock.models.gated.families import FAMILIES, RankFailure, build_family, family
 from gateclock.support.errors import InputError
 
 COUNTS = {
@@ -121,9 +121,9 @@ def test_too_few_independent_rules_are_a_rank_failure():
 
 def test_a_caller_cannot_spoil_the_shared_arrays():
     with pytest.raises(ValueError, match="read-only"):
-        family_task("subsets").phi_train[0, 0] = 0
+        family("subsets").task.phi_train[0, 0] = 0
 
 
 def test_an_unknown_family_gets_a_suggestion():
     with pytest.raises(InputError, match="did you mean 'trees'"):
-        family_task("tree")
+        family("tree")

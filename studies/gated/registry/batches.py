@@ -1,21 +1,42 @@
 """Cells that are trained side by side: where they stand, their next chunk, and what they came to."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gateclock.engines.adapter import Engine
 from gateclock.models.gated.endpoint import Thresholds
-from gateclock.models.gated.problem import State, Trace
+from gateclock.models.gated.problem import Problem, State, Trace
 from gateclock.models.gated.runs import Run
 from gateclock.models.gated.tasks import Task
-from gateclock.studies.gated.registry.checkpoints import Checkpoints
-from gateclock.studies.gated.registry.chunks import Chunk, Order
+from gateclock.studies.gated.chunked_training import ChunkedTrainer, can_resume
+from gateclock.studies.gated.registry.checkpoints import Checkpoints, Chunk
+from gateclock.studies.gated.registry.fingerprints import array_hashes, module_hashes
 from gateclock.studies.gated.registry.outcomes import outcome_of
 from gateclock.studies.gated.registry.records import Hashes, Observation
 from gateclock.support.errors import InputError
-from gateclock.support.trees import leaves
+
+
+@dataclass(frozen=True)
+class Order:
+    """Take cells of one shape from step `done`, where their problems start, to step `until`."""
+
+    engine: Engine | str
+    batch: int
+    problems: dict[str, Problem]
+    done: int
+    until: int
+
+
+def train_chunk(order: Order) -> Chunk:
+    """The work of a worker, which is given problems and nothing else."""
+    trainer, cells = ChunkedTrainer(order.engine), order.problems
+    traces = trainer.train(list(cells.values()), order.until - order.done, order.done)
+    # Hashed after the engine has returned, so that one which rewrites its input is found out.
+    arrays = dict(zip(cells, map(array_hashes, trainer.handed), strict=True))
+    by_cell = dict(zip(cells, traces, strict=True))
+    return Chunk(order.batch, order.until, by_cell, arrays, module_hashes(order.engine))
 
 
 class RegistryBatch:
@@ -35,18 +56,12 @@ class RegistryBatch:
     def next_order(self, engine: Engine | str) -> Order:
         problems = {cell: self.runs[cell].problem(self.task) for cell in self._live}
         resumed = {cell: replace(p, start=self._live[cell] or p.start) for cell, p in problems.items()}
-        return Order(
-            engine, self.number, resumed, self.done, next(end for end in self._ends if end > self.done)
-        )
+        until = next(end for end in self._ends if end > self.done)
+        return Order(engine, self.number, resumed, self.done, until)
 
     def take(self, chunk: Chunk) -> None:
         """Move on to the end of `chunk`. A cell whose state is no longer finite is trained no further."""
-        finals = {cell: trace.final for cell, trace in chunk.traces.items()}
-        self._live = {
-            cell: state
-            for cell, state in finals.items()
-            if all(np.isfinite(x).all() for _, x in leaves(state))
-        }
+        self._live = {cell: trace.final for cell, trace in chunk.traces.items() if can_resume(trace.final)}
         self.done = chunk.reached if self._live else self.steps
 
     def stored(self, checkpoints: Checkpoints) -> Iterator[Chunk]:
@@ -74,14 +89,9 @@ class RegistryBatch:
             raise InputError(
                 "checkpoints were removed during the observation; observe again to make them anew"
             )
-        return {
-            cell: Observation(
-                arrays=arrays[cell],
-                outcome=outcome_of(
-                    self.runs[cell].problem(self.task),
-                    Trace(train_risk=train, heldout_risk=heldout, final=finals[cell]),
-                    thresholds,
-                ),
-            )
-            for cell, (train, heldout) in risks.items()
-        }
+        seen = {}
+        for cell, (train, heldout) in risks.items():
+            whole = Trace(train_risk=train, heldout_risk=heldout, final=finals[cell])
+            outcome = outcome_of(self.runs[cell].problem(self.task), whole, thresholds)
+            seen[cell] = Observation(arrays=arrays[cell], outcome=outcome)
+        return seen

@@ -2,19 +2,29 @@
 
 import json
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from gateclock.models.gated.problem import State, Trace
-from gateclock.studies.gated.registry.chunks import Chunk
 from gateclock.studies.gated.registry.folder import CHECKPOINTS
 from gateclock.studies.gated.registry.records import Hashes, Observations
 from gateclock.support.files import writing
 from gateclock.support.hashing import array_sha256, json_sha256
 from gateclock.support.store import Store
 from gateclock.support.trees import leaves
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Each cell's trace of the steps up to `reached`, and the hashes of the arrays and code behind it."""
+
+    batch: int
+    reached: int
+    traces: dict[str, Trace]
+    arrays: dict[str, Hashes]
+    modules: Hashes
 
 
 class Checkpoints:

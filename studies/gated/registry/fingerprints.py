@@ -26,7 +26,6 @@ DECIDING = {
     "gateclock.studies.gated.registry": (
         "batches.py",
         "checkpoints.py",
-        "chunks.py",
         "observing.py",
         "outcomes.py",
         "sealing.py",

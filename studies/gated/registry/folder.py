@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic
 
-from gateclock.studies.gated.registry.records import Hashes, Observations, Predictions, Record, Seal
+from gateclock.studies.gated.registry.records import Hashes, Predictions, Record, Seal
 from gateclock.support.errors import InputError
-from gateclock.support.files import RecordT, read_json, validated, write_json
+from gateclock.support.files import RecordT, format_of, read_json, validated, write_json
 from gateclock.support.hashing import json_sha256
 
 SEAL, PREDICTIONS, OBSERVATIONS = "seal.json", "predictions.json", "observations.json"
@@ -59,20 +59,12 @@ def write_stamped(path: Path, record: Record) -> str:
 def read_seal(folder: Path) -> Stamped[Seal]:
     if not present(folder, SEAL):
         raise InputError(f"{folder} has no {SEAL}; make one with: gateclock registry seal DIR")
-    return _read_stamped(folder / SEAL, Seal)
-
-
-def read_observations(folder: Path) -> Stamped[Observations]:
-    return _read_stamped(folder / OBSERVATIONS, Observations)
-
-
-def read_predictions(folder: Path) -> Predictions:
-    return validated(Predictions, _document(folder / PREDICTIONS, Predictions), folder / PREDICTIONS)
+    return read_stamped(folder / SEAL, Seal)
 
 
 def changed_predictions(folder: Path, seal: Seal) -> list[str]:
     """The predictions that no longer have their sealed hashes. Their values go nowhere."""
-    return differing(seal.predictions, part_hashes(_document(folder / PREDICTIONS, Predictions)))
+    return differing(seal.predictions, part_hashes(read_json(folder / PREDICTIONS, format_of(Predictions))))
 
 
 def present(folder: Path, name: str) -> bool:
@@ -82,8 +74,8 @@ def present(folder: Path, name: str) -> bool:
         raise InputError(f"cannot read {folder}: {error.strerror}") from None
 
 
-def _read_stamped(path: Path, record: type[RecordT]) -> Stamped[RecordT]:
-    content = _document(path, record)
+def read_stamped(path: Path, record: type[RecordT]) -> Stamped[RecordT]:
+    content = read_json(path, format_of(record))
     stored, stored_digest = content.pop("sha256", None), content.pop("digest", None)
     checked, hashes = validated(record, content, path), part_hashes(content)
     digest = json_sha256({name.encode(errors="replace").decode(): part for name, part in hashes.items()})
@@ -91,7 +83,3 @@ def _read_stamped(path: Path, record: type[RecordT]) -> Stamped[RecordT]:
     return Stamped(
         checked, digest, str(stored_digest), changed or ([] if digest == stored_digest else ["digest"])
     )
-
-
-def _document(path: Path, record: type[RecordT]) -> dict[str, Any]:
-    return read_json(path, {record.model_fields["kind"].default: record.model_fields["version"].default})

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from gateclock.studies.gated.registry import folder as stored
 from gateclock.studies.gated.registry.page import digests_on_page, write_verdict_page
-from gateclock.studies.gated.registry.records import CellFailure, Observations, Seal
+from gateclock.studies.gated.registry.records import CellFailure, Observations, Predictions, Seal
 from gateclock.studies.gated.registry.results import RegistryResult
 from gateclock.studies.gated.registry.rules import before_observing, for_success, observed_cell
 from gateclock.support.errors import InputError
-from gateclock.support.files import read_bytes, read_json, write_json
+from gateclock.support.files import read_bytes, read_json, read_record, write_json
 
 
 def judge(folder: str | Path, *, out: str | Path | None = None) -> RegistryResult:
@@ -60,14 +60,14 @@ def _judged(folder: Path) -> tuple[Seal, RegistryResult, list[str]]:
     changes = {stored.SEAL: stamp.changed, stored.PREDICTIONS: stored.changed_predictions(folder, seal)}
     observations: Observations | None = None
     if stored.present(folder, stored.OBSERVATIONS):
-        seen = stored.read_observations(folder)
+        seen = stored.read_stamped(folder / stored.OBSERVATIONS, Observations)
         observations, digests["observations"] = seen.record, seen.digest
         stated.append(seen.stated_digest)
         foreign = observations.seal != stamp.digest and not stamp.changed
         changes[stored.OBSERVATIONS] = seen.changed + ["the seal that it names"] * foreign
     changed = [f"{part} in {file}" for file, parts in changes.items() for part in parts]
 
-    predictions = stored.read_predictions(folder).cells
+    predictions = read_record(folder / stored.PREDICTIONS, Predictions).cells
     cells, as_sealed = [], []
     for name, sealed in seal.cells.items():
         cell = observed_cell(seal, name, observations.cells.get(name) if observations else None)

@@ -14,9 +14,8 @@ from gateclock.models.gated.runs import Run
 from gateclock.models.gated.tasks import Task
 from gateclock.studies.gated.chunked_training import ChunkedTrainer
 from gateclock.studies.gated.registry import folder as stored
-from gateclock.studies.gated.registry.batches import RegistryBatch
+from gateclock.studies.gated.registry.batches import Order, RegistryBatch, train_chunk
 from gateclock.studies.gated.registry.checkpoints import Checkpoints, discard_checkpoints
-from gateclock.studies.gated.registry.chunks import Order, train_chunk
 from gateclock.studies.gated.registry.fingerprints import array_hashes, module_hashes, source_hashes
 from gateclock.studies.gated.registry.records import Hashes, Observation, Observations, Observer, Seal
 from gateclock.studies.gated.registry.results import RegistryResult

@@ -3,18 +3,15 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from gateclock.studies.gated.registry.records import Seal
 from gateclock.studies.gated.registry.results import RegistryResult
 from gateclock.studies.gated.registry.rules import Cell
 from gateclock.support.pages import RISK_COLOURS, new_figure, write_page
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _PANELS = 3
 
@@ -42,7 +39,7 @@ def digests_on_page(html: str) -> set[str]:
     return set(re.findall(r" digest</th><td><code>(\w+)</code>", html))
 
 
-def _figure(cells: Sequence[Cell]) -> "Figure":
+def _figure(cells: Sequence[Cell]) -> Figure:
     figure = new_figure(9.4, 2.3)
     for column, cell in enumerate(cells, 1):
         _draw(figure.add_subplot(1, _PANELS, column), cell)
@@ -50,7 +47,7 @@ def _figure(cells: Sequence[Cell]) -> "Figure":
     return figure
 
 
-def _draw(axes: "Axes", cell: Cell) -> None:
+def _draw(axes: Axes, cell: Cell) -> None:
     for outcome, width, alpha, dashes in ((cell.predicted, 5.0, 0.25, "--"), (cell.observed, 1.1, 1.0, ":")):
         if outcome is None:
             continue

@@ -2,9 +2,7 @@
 
 import math
 import re
-import tomllib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -13,12 +11,12 @@ from typing import Any
 from gateclock.models.gated.endpoint import PAPER, Thresholds
 from gateclock.models.gated.runs import NAMED, Run
 from gateclock.studies.gated.registry.records import Rule
-from gateclock.studies.gated.run_files import load_run
+from gateclock.studies.gated.run_files import load_run, read_toml
 from gateclock.studies.gated.run_keys import KEYS, is_archive, named_keys
 from gateclock.support import limits
 from gateclock.support.arrays import whole_number
-from gateclock.support.errors import InputError, unknown
-from gateclock.support.files import read_text, require_format, validated
+from gateclock.support.errors import InputError, blaming, unknown
+from gateclock.support.files import validated
 
 PAPER_PLAN = Path(__file__).with_name("paper.toml")
 _TASK_KEYS = "task", "n", "k", "task_seed", "target_scale"
@@ -34,20 +32,15 @@ class RegistryPlan:
 
 
 def read_plan(path: Path) -> RegistryPlan:
-    text = read_text(path, limits.MAX_RUN_FILE_BYTES)
-    with _within(str(path)):
-        try:
-            document = tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"not TOML: {error}") from None
+    document = read_toml(path, "registry-plan")
+    with blaming(path):
         keys = _table(document, ("kind", "version", "name", "tasks", "profiles", "thresholds", "rule"))
-        require_format({"kind": "registry-plan", "version": 1} | keys, {"registry-plan": 1}, "it")
         tasks, profiles = _named(keys, "task", _TASK_KEYS), _named(keys, "profile", _PROFILE_KEYS)
         limits.within("the number of cells", len(tasks) * len(profiles), limits.MAX_REGISTRY_CELLS)
         runs = _runs(tasks, profiles, path.parent)
-        with _within("[thresholds]"):
+        with blaming("[thresholds]"):
             thresholds = _thresholds(keys.get("thresholds", {}))
-        with _within("[rule]"):
+        with blaming("[rule]"):
             rule = _rule(keys.get("rule", {}), len(tasks), len(profiles))
     name = str(keys.get("name") or path.stem).encode(errors="replace").decode()
     return RegistryPlan(name, runs, thresholds, rule)
@@ -58,7 +51,7 @@ def _named(keys: dict[str, Any], what: str, allowed: Collection[str]) -> dict[st
     if not tables or not isinstance(tables, dict):
         raise InputError(f"a registry needs at least one [{what}s.NAME] table")
     for name, table in tables.items():
-        with _within(f"[{what}s.{name}]"):
+        with blaming(f"[{what}s.{name}]"):
             if not re.fullmatch(r"[A-Za-z0-9_.+-]{1,40}", name):
                 raise InputError("a name is 1 to 40 of the letters A to Z, digits and _ . + -")
             named[name] = _table(table, allowed)
@@ -72,13 +65,13 @@ def _runs(
     bases: dict[str, Run] = {}
     runs: dict[tuple[str, str], Run] = {}
     for name, keys in profiles.items():
-        with _within(f"[profiles.{name}]"):
+        with blaming(f"[profiles.{name}]"):
             bases[name] = load_run(name.lower() if name.lower() in NAMED else "p1", keys)
             whole_number("steps", bases[name].steps, least=1)
     for name, keys in tasks.items():
         task = keys.get("task", name)
         placed = keys | {"task": home / task if is_archive(task) else task}
-        with _within(f"[tasks.{name}]"):
+        with blaming(f"[tasks.{name}]"):
             runs |= {(name, profile): load_run(base, placed) for profile, base in bases.items()}
     return runs
 
@@ -122,11 +115,3 @@ def _table(table: object, allowed: Collection[str]) -> dict[str, Any]:
                 raise InputError(f"{key} belongs under [{'tasks' if key in _TASK_KEYS else 'profiles'}.NAME]")
             raise unknown("key", key, allowed)
     return keys
-
-
-@contextmanager
-def _within(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None

@@ -95,7 +95,7 @@ class RegistryResult(Judged):
 def _cell_row(cell: Cell) -> dict[str, object]:
     return {
         "cell": cell.name,
-        "gate": cell.prediction and cell.prediction.gate_verdict,
+        "step size": cell.prediction and cell.prediction.gate_verdict,
         "predicted": cell.predicted and cell.predicted.category,
         "observed": cell.observed and cell.observed.category,
         "T90 predicted": _t90(cell.predicted),

@@ -32,7 +32,7 @@ from gateclock.studies.gated.run_files import load_task
 from gateclock.studies.gated.run_keys import is_archive
 from gateclock.support import terminal
 from gateclock.support.errors import InputError
-from gateclock.support.files import locked, read_json, write_json
+from gateclock.support.files import format_of, locked, read_json, write_json
 from gateclock.support.hashing import json_sha256, source_sha256
 from gateclock.support.pool import completed
 
@@ -110,7 +110,7 @@ def _require_unused(folder: Path) -> None:
 
 def _holds_predictions(path: Path) -> bool:
     try:
-        return bool(read_json(path, {"registry-predictions": 2}))
+        return bool(read_json(path, format_of(Predictions)))
     except InputError:
         return False
 

@@ -10,7 +10,7 @@ from gateclock.certificates.gated.step_size import certify_problem
 from gateclock.engines.gated.modal import modal
 from gateclock.engines.gated.reduced import reduced
 from gateclock.studies.gated.predicting import Prediction, predict
-from gateclock.studies.gated.reproduction.figures import (
+from gateclock.studies.gated.reproduction.statements import (
     FITTED,
     NEARBY,
     PAPER_TOLERANCE,
@@ -41,7 +41,7 @@ def differences(clocks: dict[str, Prediction]) -> Iterator[Difference]:
     yield _two_widths(clocks)
     yield _late_takeover(clocks["q0 = -2"])
     yield _flat_tolerance()
-    yield _local_gate()
+    yield _local_criterion()
 
 
 def _slow_sign(exact: Prediction) -> Difference:
@@ -75,19 +75,20 @@ def _scalar_hessian() -> Difference:
 
 def _development_point_refused() -> Difference:
     case = problem("dev")
-    gate = certify_problem(case, label="dev", steps=_PAST_THE_EDGE, prove=True, recommend=False)
-    assert gate.clock is not None  # asked for
-    first, _ = gate.clock.first_unstable or (0, 0)
+    proof = certify_problem(case, label="dev", steps=_PAST_THE_EDGE, prove=True, recommend=False)
+    assert proof.clock is not None  # asked for
+    first, _ = proof.clock.first_unstable or (0, 0)
     gap = np.abs(modal(case, _PAST_THE_EDGE).heldout_risk - reduced(case, _PAST_THE_EDGE).heldout_risk)
     before, after = gap[: first + 1].max(), gap.max()
     return Difference(
         3,
-        "The development point fails the paper's own gate",
+        "The development point fails the paper's own test of the step size",
         "Section 5 requires eta lambda_max <= 1.5.",
-        f"There it is {gate.eta_lambda_max:.2f}. The run groks first; then eta times the sharpness passes 2, "
-        f"provably at step {gate.clock.describe('first_unstable')}. Up to that step the held-out risks of "
-        f"two correct engines are within {before:.0e}; by step {_PAST_THE_EDGE:,} they part by {after:.0e}.",
-        gate.paper_criterion is False and bool(before < PAPER_TOLERANCE < after),
+        f"There it is {proof.eta_lambda_max:.2f}. The run groks first; then eta times the sharpness passes "
+        f"2, provably at step {proof.clock.describe('first_unstable')}. Up to that step the held-out risks "
+        f"of two correct engines are within {before:.0e}; by step {_PAST_THE_EDGE:,} they part by "
+        f"{after:.0e}.",
+        proof.paper_criterion is False and bool(before < PAPER_TOLERANCE < after),
     )
 
 
@@ -130,15 +131,15 @@ def _flat_tolerance() -> Difference:
     )
 
 
-def _local_gate() -> Difference:
+def _local_criterion() -> Difference:
     case = problem("p1", mu=200, eta=0.013)
-    gate, risks = certify_problem(case, label="p1", steps=1000), modal(case, 1000).train_risk
+    proof, risks = certify_problem(case, label="p1", steps=1000), modal(case, 1000).train_risk
     return Difference(
         7,
-        "The gate is local",
+        "The paper's test of the step size is local",
         "Section 5 tests the step at the fixed point alone.",
-        f"p1 with mu = 200 and eta = 0.013 passes there, at {gate.eta_lambda_max:.3f}, yet its train risk "
-        f"reaches {risks.max():.1e}. Our gate also requires eta lambda_max < 2 at every step. "
-        f"At the start it is {gate.start_eta_lambda_max:.2f}, so this run is {gate.verdict}.",
-        gate.paper_criterion is True and gate.verdict == "refused" and bool(risks.max() > risks[0]),
+        f"p1 with mu = 200 and eta = 0.013 passes there, at {proof.eta_lambda_max:.3f}, yet its train risk "
+        f"reaches {risks.max():.1e}. Our proof also requires eta lambda_max < 2 at every step. "
+        f"At the start it is {proof.start_eta_lambda_max:.2f}, so this run is {proof.verdict}.",
+        proof.paper_criterion is True and proof.verdict == "refused" and bool(risks.max() > risks[0]),
     )

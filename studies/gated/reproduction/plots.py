@@ -1,17 +1,15 @@
 """The pictures of the reproduction's page."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+
+from matplotlib.figure import Figure
 
 from gateclock.models.gated.runs import PROFILES
 from gateclock.studies.gated.clock_plots import HELDOUT, clock_figure, draw
 from gateclock.studies.gated.predicting import Prediction
-from gateclock.studies.gated.reproduction.figures import NEARBY
+from gateclock.studies.gated.reproduction.statements import NEARBY
 from gateclock.studies.gated.running import RunResult
 from gateclock.support.pages import new_figure
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _BASE = "development point"
 # A title, the last step shown, and the settings.
@@ -31,7 +29,7 @@ _PANELS = (
 )
 
 
-def gallery(clocks: dict[str, Prediction], autograd: RunResult) -> Iterator[tuple[str, "Figure"]]:
+def gallery(clocks: dict[str, Prediction], autograd: RunResult) -> Iterator[tuple[str, Figure]]:
     """Each picture, with its caption."""
     base = clocks[_BASE]
     yield (

@@ -9,10 +9,10 @@ from typing import Any, Literal, TypeVar
 
 from gateclock.models.gated.runs import NAMED, PROFILES
 from gateclock.studies.gated.predicting import Prediction
-from gateclock.studies.gated.reproduction import figures
+from gateclock.studies.gated.reproduction import statements
 from gateclock.studies.gated.reproduction.differences import Difference, differences
-from gateclock.studies.gated.reproduction.figures import Statement
 from gateclock.studies.gated.reproduction.plots import gallery
+from gateclock.studies.gated.reproduction.statements import Statement
 from gateclock.studies.gated.running import RunResult
 from gateclock.support import terminal
 from gateclock.support.files import output_path
@@ -93,7 +93,7 @@ def reproduce(
     """Compute section 7. `seed` draws the dense and sign teachers; `out` gets gate-clock.html."""
     page = output_path(out, "gate-clock.html", PAGE_MARK)
     # A unit for each prediction, each engine comparison and each difference, and ten for each long wait.
-    units = len(figures.SETTINGS) + 3 * len(PROFILES) + 7 + 2 * 10
+    units = len(statements.SETTINGS) + 3 * len(PROFILES) + 7 + 2 * 10
     with terminal.progress("reproducing", units, shown=progress) as advance:
 
         def each(items: Iterable[T]) -> Iterable[T]:
@@ -101,12 +101,12 @@ def reproduce(
                 advance(1)
                 yield item
 
-        clocks = dict(each(figures.predictions(seed)))
-        autograd = figures.confirm_with_autograd(clocks["development point"])
+        clocks = dict(each(statements.predictions(seed)))
+        autograd = statements.confirm_with_autograd(clocks["development point"])
         advance(10)
-        gaps = dict(each((profile, figures.engine_gap(profile, seed)) for profile in PROFILES))
+        gaps = dict(each((profile, statements.engine_gap(profile, seed)) for profile in PROFILES))
         result = GateClockReproduction(
-            comparisons=tuple(figures.compare(clocks, autograd, gaps)),
+            comparisons=tuple(statements.compare(clocks, autograd, gaps)),
             differences=tuple(each(differences(clocks))),
             clocks=clocks,
             autograd=autograd,

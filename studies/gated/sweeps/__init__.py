@@ -1,1 +1,1 @@
-"""Phase diagrams: the endpoint and the gate's verdict over a grid of runs."""
+"""Phase diagrams: the endpoint and the verdict on the step size over a grid of runs."""

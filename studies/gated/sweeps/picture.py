@@ -1,10 +1,15 @@
-"""A sweep as a picture: the categories, T90, and the gate's boundary over both."""
+"""A sweep as a picture: the categories, T90, and the boundary of stable step sizes over both."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, LogNorm
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import NDArray
 
 from gateclock.models.gated.endpoint import CATEGORIES
@@ -13,10 +18,6 @@ from gateclock.studies.gated.sweeps.verdicts import PASSING
 from gateclock.support.arrays import Array
 from gateclock.support.pages import new_figure
 from gateclock.support.terminal import inert
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 # In the order of CATEGORIES.
 _COLOURS = (
@@ -46,7 +47,7 @@ class _Axis(NamedTuple):
         low, high = self.edges[:-1], self.edges[1:]
         return np.sqrt(low) * np.sqrt(high) if self.scale == "log" else (low + high) / 2
 
-    def label(self, axes: "Axes", side: str) -> None:
+    def label(self, axes: Axes, side: str) -> None:
         axes.set(**{f"{side}scale": self.scale, f"{side}label": self.key})
         axes.set(**{f"{side}lim": sorted(self.edges[[0, -1]])})
         if self.names is not None:
@@ -54,11 +55,8 @@ class _Axis(NamedTuple):
             getattr(axes, f"set_{side}ticks")(self.centres[::every], self.names[::every], parse_math=False)
 
 
-def sweep_figure(label: str, grid: Grid, cells: pl.DataFrame) -> "Figure":
+def sweep_figure(label: str, grid: Grid, cells: pl.DataFrame) -> Figure:
     """The two keys with the most values are the axes. Each value of the others gets a row of panels."""
-    from matplotlib.colors import ListedColormap, LogNorm
-    from matplotlib.patches import Patch
-
     keys = list(grid.axes)
     across, *rest = sorted(sorted(range(len(keys)), key=lambda axis: -grid.shape[axis])[:2])
     up = next((axis for axis in rest if grid.shape[axis] > 1), None)
@@ -118,7 +116,7 @@ def sweep_figure(label: str, grid: Grid, cells: pl.DataFrame) -> "Figure":
     legend = [Patch(color=_COLOURS[code], label=CATEGORIES[code]) for code in np.unique(categories[:shown])]
     if doubted[:shown].any():
         legend.append(
-            Patch(fill=False, hatch=_HATCH, label="does not pass the gate (paths tested in float64)")
+            Patch(fill=False, hatch=_HATCH, label="step size does not pass (paths tested in float64)")
         )
     figure.legend(handles=legend, loc="outside lower center", ncols=5, frameon=False)
     return figure
@@ -143,7 +141,7 @@ def _name(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else inert(str(value))[-24:]
 
 
-def _outline(axes: "Axes", x: _Axis, y: _Axis, marked: NDArray[np.bool_]) -> None:
+def _outline(axes: Axes, x: _Axis, y: _Axis, marked: NDArray[np.bool_]) -> None:
     """Hatch the marked cells, and draw the line between them and the rest."""
     if marked.any():
         # Each cell is given at its four corners, so the contour follows the edges of the cells.
@@ -155,10 +153,8 @@ def _outline(axes: "Axes", x: _Axis, y: _Axis, marked: NDArray[np.bool_]) -> Non
             axes.contour(*corners, field, [0.5], colors="black", linewidths=1.5, zorder=3)
 
 
-def _plain_steps(axes: "Axes", steps: Array) -> None:
+def _plain_steps(axes: Axes, steps: Array) -> None:
     """Whole numbers on a log axis, as many as its span has room for."""
-    from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
-
     decades = math.log10(steps.max() / steps.min())
     spaced = LogLocator(subs=(1, 2, 5) if decades < 3 else (1,))
     axes.yaxis.set_major_locator(spaced if decades > 0.8 else MaxNLocator(6, integer=True))

@@ -15,7 +15,6 @@ from gateclock.studies.gated.run_keys import KEYS, with_keys
 from gateclock.studies.gated.sweeps.batches import PART, RESULTS, batches, compute, least_batch_seconds
 from gateclock.studies.gated.sweeps.folder import CELLS, PICTURE, Folder
 from gateclock.studies.gated.sweeps.grid import Grid, Vary, make_grid
-from gateclock.studies.gated.sweeps.picture import sweep_figure
 from gateclock.studies.gated.sweeps.verdicts import MEANINGS, CellVerdict
 from gateclock.support import pool, terminal
 from gateclock.support.files import locked, output_path
@@ -40,11 +39,13 @@ class Sweep(terminal.Printable):
     folder: Path | None
 
     def plot(self) -> "Figure":
-        """The categories, T90 and the gate's boundary."""
+        """The categories, T90 and the boundary of stable step sizes."""
+        from gateclock.studies.gated.sweeps.picture import sweep_figure  # matplotlib is slow to load
+
         return sweep_figure(self.label, self.grid, self.cells)
 
     def counts(self) -> dict[str, dict[str, int]]:
-        """The number of cells of each category that occurs, by the gate's verdict."""
+        """The number of cells of each category that occurs, by the verdict on their step size."""
         found = {(c, v): n for c, v, n in self.cells.group_by("category", "gate_verdict").len().iter_rows()}
         counts = {c: {v: found[c, v] for v in get_args(CellVerdict) if (c, v) in found} for c in CATEGORIES}
         return {category: verdicts for category, verdicts in counts.items() if verdicts}
@@ -72,7 +73,7 @@ class Sweep(terminal.Printable):
             for category, found in counts.items()
         ]
         lines = [f"{self.label} over {axes}: {self.grid.size:,} cell{'s' * (self.grid.size > 1)}{done}", ""]
-        lines.append(terminal.table(["category", "cells", *(f"gate {v}" for v in verdicts)], rows))
+        lines.append(terminal.table(["category", "cells", *(f"step size\n{v}" for v in verdicts)], rows))
         if meanings := [f"{verdict}: {MEANINGS[verdict]}." for verdict in verdicts if verdict in MEANINGS]:
             lines += ["", *meanings, "`gateclock certify` proves the whole path of one cell."]
         if self.folder:

@@ -1,4 +1,4 @@
-"""A sweep's word for each cell's gate. Its path is tested in float64, so no cell is called certified."""
+"""A sweep's word for each cell's step size. Its path is tested in float64, so none is called certified."""
 
 from collections.abc import Sequence
 from typing import Literal

@@ -13,8 +13,8 @@ from gateclock.models.gated.endpoint import LAST_STEP
 from gateclock.studies.logs.curves import Curve
 from gateclock.studies.logs.names import KIND_WORD, SIDE_WORD, listed, meaning, ranked, run_and_metric
 from gateclock.studies.logs.options import Options
-from gateclock.studies.logs.sheet import Cells, Sheet, blaming
-from gateclock.support.errors import InputError
+from gateclock.studies.logs.sheet import Cells, Sheet
+from gateclock.support.errors import InputError, blaming
 
 _STEP_REMEDY = "name the column of steps with --step, or give the steps between rows with --every"
 

@@ -91,7 +91,7 @@ def compare(
     yield from _controls(clocks)
 
     observed = autograd.observed
-    assert observed is not None  # trained with no gate
+    assert observed is not None  # it is trained even though it is not certified
     published = FITTED["development point"][0]
     same = _outcome(autograd.verdict == "agrees" and (observed.t10, observed.t50, observed.t90) == published)
     yield Statement("development point, autograd", "engines", "the same steps", times(observed), same)
