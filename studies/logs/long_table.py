@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -77,9 +78,8 @@ def _melted(sheet: Sheet, options: Options) -> Iterator[tuple[list[str], Curve]]
     values, every_line = {name: column.to_numpy() for name, column in numbers.items()}, np.arange(height)
     for key, rows in _groups({n: keys[n] for n in (*runs, *tags, split) if len(keys.get(n, ())) == height}):
         tag, side = (key.get(name, "").lower().rstrip(".") for name in ("".join(tags), split))
-        is_row = np.logical_or.reduce(
-            [(lines := every_line[rows]) < 0, *(filled[name][rows] for name in metrics)]
-        )
+        lines = every_line[rows]
+        is_row = reduce(np.logical_or, (filled[name][rows] for name in metrics), np.zeros(len(lines), bool))
         steps = values[step][rows] if step else (np.cumsum(is_row) - 1.0) * (options.every or 1)
         stepped = ~np.isnan(steps) & (is_row | bool(step))
         run = [f"{name}={key[name]}" for name in runs if key.get(name)]
@@ -95,7 +95,8 @@ def _melted(sheet: Sheet, options: Options) -> Iterator[tuple[list[str], Curve]]
             kept, column = stepped & filled[name][rows], tag if tag and name in value else name
             prefix, metric = run_and_metric(column)
             is_open = sheet.open_ended in (name, step or name) and height - 1 in lines[-1:][kept[-1:]]
-            curve = Curve(metric, steps[kept], values[name][rows][kept], column, step, notes, is_open, free)
+            part = slice(None) if kept.all() else kept  # which saves a copy
+            curve = Curve(metric, steps[part], values[name][rows][part], column, step, notes, is_open, free)
             yield [*run, prefix], replace(curve, name=_sided(metric, side))
 
 
@@ -104,7 +105,8 @@ def _groups(keys: Cells) -> list[tuple[dict[str, str], Any]]:
         return [({}, slice(None))]
     frame = pl.DataFrame({f"c{name}": cells for name, cells in keys.items()})
     groups = frame.with_row_index().group_by(frame.columns, maintain_order=True).agg("index")
-    return [(dict(zip(keys, key, strict=True)), np.array(rows)) for *key, rows in groups.iter_rows()]
+    found = zip(groups.drop("index").iter_rows(), groups["index"], strict=True)
+    return [(dict(zip(keys, key, strict=True)), rows.to_numpy().astype(int)) for key, rows in found]
 
 
 def _checked_step(counters: list[str], numbers: Cells, texts: Cells, sheet: Sheet) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 # The names of columns that say where a value belongs, best first. W&B's `Step` counts calls to its logger.
@@ -35,6 +36,7 @@ class Meaning(NamedTuple):
     kind: str = ""  # loss or accuracy; nothing in a bare `train` or `test`
 
 
+@lru_cache(maxsize=4096)  # every run of a log asks about the same few names
 def meaning(name: str) -> Meaning:
     letters = re.sub(r"[\W_]+", "", name.lower())
     found = {str(word.lastgroup): word[0] for word in _WORD.finditer(letters)}

@@ -35,7 +35,7 @@ class Sheet:
     def as_numbers(self, cells: Cells) -> tuple[Cells, Cells]:
         """Each column as numbers, null where there is none; and the cells that hold text instead."""
         texts = {n: c.str.strip_chars(' \t\r"\u00a0') for n, c in cells.items() if c.dtype == pl.String}
-        mark, numbers, unread = self._decimal_mark(texts), dict(cells), {}
+        mark, numbers, unread = self._decimal_mark(texts), {n: c.rechunk() for n, c in cells.items()}, {}
         for name, text in texts.items():
             bare = text.str.to_lowercase().str.replace("\u2212", "-").str.replace(r"(\d)\s*%$", "${1}e-2")
             plain = bare.str.replace_all(_APART[mark], "").zip_with(bare.str.contains(_GROUPED[mark]), bare)

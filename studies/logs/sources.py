@@ -42,7 +42,8 @@ def _file(path: Path, data: bytes, named: Collection[str]) -> Sheet:
         raise InputError("it is not UTF-8 text, and nothing is unpickled; save it as UTF-8 CSV, JSON or .npz")
     if not head and not data.strip():
         raise InputError("it is empty; give a log with at least two steps")
-    lines = data.count(b"\n") + (not data.endswith(b"\n"))
+    blocks = np.array_split(np.frombuffer(data, np.uint8), len(data) // 2**18 + 1)  # bytes.count is slower
+    lines = sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks) + (not data.endswith(b"\n"))
     limits.within("its number of lines", lines, limits.MAX_LOG_ROWS)
     looks_like_json = suffix not in (".csv", ".tsv") and head.lstrip(b"[{ \t\r\n")[:1] == b'"' != head[:1]
     is_json = looks_like_json or suffix in (".json", ".jsonl", ".ndjson")
