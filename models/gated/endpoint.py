@@ -135,7 +135,17 @@ def endpoint(
     steps: Any = None,
     thresholds: Thresholds = PAPER,
 ) -> Endpoint:
-    """The endpoint of two curves. `steps` is the logged step of each row; by default row t is step t."""
+    """Find the endpoint of two curves.
+
+    Args:
+        train_risk, heldout_risk: The curves, of one length.
+        y_power, reference_risk: Y_T, the scale of the train risk, and R_ref, a perfect model's held-out risk.
+        steps: The logged step of each row. By default row t is step t.
+        thresholds: The window and the levels.
+
+    Returns:
+        The category, the times and each criterion.
+    """
     train = as_array("train_risk", train_risk, (None,))
     heldout = as_array("heldout_risk", heldout_risk, train.shape)
     if not len(train):
@@ -148,7 +158,15 @@ def endpoint(
 
 
 def endpoint_of(problem: Problem, trace: Trace, thresholds: Thresholds = PAPER) -> Endpoint:
-    """The endpoint of a run: `invalid` if the trace does not have the shape of a run of this problem."""
+    """Find the endpoint of a run.
+
+    Args:
+        problem, trace: What an engine was given, and what it returned.
+        thresholds: As for `endpoint`.
+
+    Returns:
+        As `endpoint` does. The category is `invalid` if the trace does not have the shape of such a run.
+    """
     try:
         trace = read_trace(trace, problem, len(trace.train_risk) - 1)
     except (InputError, AttributeError, TypeError):

@@ -51,9 +51,7 @@ def seed_depths(offsets: ArrayLike, *, burn_in: int = BURN_IN, window: int = WIN
     """D of each seed's own curve. Their mean is never below the `depth` of the mean curve.
 
     Args:
-        offsets: As for `depth`.
-        burn_in: As for `depth`.
-        window: As for `depth`.
+        offsets, burn_in, window: As for `depth`.
 
     Returns:
         One depth for each row of `offsets`.
@@ -67,10 +65,8 @@ def depth_interval(
     """The 95 % bootstrap interval of the mean curve's D.
 
     Args:
-        offsets: As for `depth`.
+        offsets, burn_in, window: As for `depth`.
         seed: Fixes the resampling.
-        burn_in: As for `depth`.
-        window: As for `depth`.
 
     Returns:
         The interval's two ends, or None for a single curve.

@@ -26,7 +26,12 @@ _HEADER_BYTES = 2**14  # NumPy itself reads no header above 10,000 bytes
 
 def read_task(path: Path) -> Task:
     with _opened(path) as archive:
-        return _task(_arrays(archive))
+        shapes, arrays = _shapes(archive), {}
+        for name, member in _members(archive).items():
+            with archive.open(member) as file:
+                stored = npy.read_array(file, allow_pickle=False)
+            arrays[name] = finite_array(name, stored.reshape(shapes[name]), shapes[name])
+        return _task(arrays)
 
 
 def read_shapes(path: Path) -> dict[str, Shape]:
@@ -52,15 +57,6 @@ def _shapes(archive: ZipFile) -> dict[str, Shape]:
     unpacked = sum(member.file_size for member in archive.infolist())
     limits.within("its unpacked size in bytes", unpacked, limits.MAX_FILE_BYTES)
     return _fitted({name: _shape(archive, name, member) for name, member in _members(archive).items()})
-
-
-def _arrays(archive: ZipFile) -> dict[str, Array]:
-    shapes, arrays = _shapes(archive), {}
-    for name, member in _members(archive).items():
-        with archive.open(member) as file:
-            stored = npy.read_array(file, allow_pickle=False)
-        arrays[name] = finite_array(name, stored.reshape(shapes[name]), shapes[name])
-    return arrays
 
 
 def _members(archive: ZipFile) -> dict[str, ZipInfo]:

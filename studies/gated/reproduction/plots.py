@@ -4,28 +4,20 @@ from collections.abc import Iterator
 
 from matplotlib.figure import Figure
 
-from gateclock.models.gated.runs import PROFILES
 from gateclock.studies.gated.clock_plots import HELDOUT, clock_figure, draw
 from gateclock.studies.gated.predicting import Prediction
-from gateclock.studies.gated.reproduction.statements import NEARBY
+from gateclock.studies.gated.reproduction.statements import NEARBY, TEACHERS
 from gateclock.studies.gated.running import RunResult
 from gateclock.support.pages import new_figure
 
 _BASE = "development point"
+_ABLATIONS = "gate gets decay only", "lambda_z = 0", "frozen gate", "lambda_q = lambda_m"
 # A title, the last step shown, and the settings.
 _PANELS = (
-    (
-        "Ablations",
-        24_000,
-        (_BASE, "gate gets decay only", "lambda_z = 0", "frozen gate", "lambda_q = lambda_m"),
-    ),
+    ("Ablations", 24_000, (_BASE, *_ABLATIONS)),
     ("Nearby settings", 24_000, (_BASE, *NEARBY)),
     ("Another start, another scale", 125_000, (_BASE, "theta = 2", "q0 = -2")),
-    (
-        "Teachers in span and out of it",
-        250_000,
-        [f"{t} teacher, {p}" for t in ("dense", "sign") for p in PROFILES],
-    ),
+    ("Teachers in span and out of it", 250_000, (*TEACHERS["dense"], *TEACHERS["sign"])),
 )
 
 
@@ -42,14 +34,8 @@ def gallery(clocks: dict[str, Prediction], autograd: RunResult) -> Iterator[tupl
         for name in names:
             style = {"color": "black"} if name == _BASE else {}
             # The two gates that never open draw the same line.
-            draw(
-                axes,
-                clocks[name].outline,
-                HELDOUT,
-                label=name,
-                ls="--" if name == "frozen gate" else "-",
-                **style,
-            )
+            dashes = "--" if name == "frozen gate" else "-"
+            draw(axes, clocks[name].outline, HELDOUT, label=name, ls=dashes, **style)
         axes.set(title=title, xlim=(0, last), ylim=(0, None), xlabel="step", ylabel="held-out risk")
         axes.locator_params(axis="x", nbins=5)
         axes.xaxis.set_major_formatter("{x:,.0f}")

@@ -68,16 +68,7 @@ class GateClockReproduction(terminal.Judged):
     def __str__(self) -> str:
         lines = [f"{self.verdict}: {self.tally}", "Three steps in a row are T10 / T50 / T90."]
         for role, meaning in ROLES.items():
-            rows = [
-                [
-                    row.setting,
-                    row.paper,
-                    row.ours,
-                    row.outcome + (f" ({row.difference})" if row.difference else ""),
-                ]
-                for row in self.comparisons
-                if row.role == role
-            ]
+            rows = [(s.setting, s.paper, s.ours, s.remark) for s in self.comparisons if s.role == role]
             lines += ["", f"{role.capitalize()}: {meaning}"]
             lines.append(textwrap.indent(terminal.table(["setting", "the paper", "ours", ""], rows), "  "))
         lines += ["", "Where the paper and the mathematics differ"]
@@ -90,7 +81,16 @@ class GateClockReproduction(terminal.Judged):
 def reproduce(
     *, out: Path | str | None = None, seed: int = 0, progress: bool = False
 ) -> GateClockReproduction:
-    """Compute section 7. `seed` draws the dense and sign teachers; `out` gets gate-clock.html."""
+    """Compute every figure and negative control of the paper's section 7.
+
+    Args:
+        out: A folder for `gate-clock.html`.
+        seed: Draws the dense and sign teachers.
+        progress: Shows a bar on stderr.
+
+    Returns:
+        Each statement of the paper beside ours. It is true if each matches, or differs for a shown reason.
+    """
     page = output_path(out, "gate-clock.html", PAGE_MARK)
     # A unit for each prediction, each engine comparison and each difference, and ten for each long wait.
     units = len(statements.SETTINGS) + 3 * len(PROFILES) + 7 + 2 * 10

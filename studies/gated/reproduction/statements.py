@@ -34,7 +34,7 @@ FITTED = {
 }
 NEARBY = {"beta = 12": 0.338, "lambda_m = .006": 0.323, "lambda_z = .06": 0.302, "q0 = .1": 0.263}
 PAPER_TOLERANCE = 2e-10
-_TEACHERS = {task: {f"{task} teacher, {one}": one for one in PROFILES} for task in ("sign", "dense")}
+TEACHERS = {task: {f"{task} teacher, {one}": one for one in PROFILES} for task in ("sign", "dense")}
 
 Outcome = Literal["matches", "differs", "no-figure", "unexplained"]
 
@@ -50,11 +50,15 @@ class Statement:
     outcome: Outcome
     difference: int | None = None
 
+    @property
+    def remark(self) -> str:
+        return f"{self.outcome} ({self.difference})" if self.difference else self.outcome
+
 
 def predictions(seed: int) -> Iterator[tuple[str, Prediction]]:
     for name, keys in SETTINGS.items():
         yield name, predict("dev", **keys)
-    for task, names in _TEACHERS.items():
+    for task, names in TEACHERS.items():
         for name, profile in names.items():
             yield name, predict(profile, task=task, task_seed=seed)
 
@@ -99,7 +103,7 @@ def compare(
         setting, within = f"reduced and autograd, {profile}", _outcome(gap <= PAPER_TOLERANCE)
         yield Statement(setting, "engines", "within 2e-10", f"within {gap:.1e}", within)
     for name, clock in clocks.items():
-        if name in _TEACHERS["dense"]:
+        if name in TEACHERS["dense"]:
             yield Statement(name, "context", "table missing from our copy", _summary(clock), "no-figure")
 
 
@@ -113,7 +117,7 @@ def _controls(clocks: dict[str, Prediction]) -> Iterator[Statement]:
             censored = _outcome(clock.category == "no-stable-t90")
             yield Statement(name, "negative control", paper, _summary(clock), censored)
     for name, clock in clocks.items():
-        if name in _TEACHERS["sign"]:
+        if name in TEACHERS["sign"]:
             gradual = clock.w is not None and clock.w > PAPER.max_width
             outcome = _outcome(gradual or clock.category == "no-stable-t90")
             yield Statement(name, "negative control", "gradual or censored", _summary(clock), outcome)

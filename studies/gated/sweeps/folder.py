@@ -13,7 +13,7 @@ from gateclock.studies.gated.run_keys import is_archive
 from gateclock.studies.gated.sweeps.batches import PART
 from gateclock.studies.gated.sweeps.grid import Grid
 from gateclock.support.errors import InputError
-from gateclock.support.files import read_bytes, reading, write_json, writing
+from gateclock.support.files import read_bytes, reading, write_json, write_text, writing
 from gateclock.support.store import Store
 
 PLAN, CELLS, PICTURE, PARTS = "sweep.json", "cells.csv", "sweep.png", "sweep-parts"
@@ -58,12 +58,12 @@ class Folder:
         return table
 
     def add(self, part: pl.DataFrame) -> None:
-        with writing(self.path / PARTS / f"cells-{part['cell'][0]}.csv", replace=False) as scratch:
-            _write(scratch, part)
+        write_text(self.path / PARTS / f"cells-{part['cell'][0]}.csv", part.write_csv(), replace=False)
 
     def finish(self, cells: pl.DataFrame) -> None:
         with writing(self.path / CELLS, replace=False) as scratch:
-            _write(scratch, cells)
+            with scratch.open("wb") as file:
+                cells.write_csv(file)
             # Before the table takes its name, so that a cells.csv of ours always has its hash.
             write_json(self.path / PLAN, self._plan | {"cells_sha256": _sha256(scratch)}, replace=True)
         shutil.rmtree(self.path / PARTS, ignore_errors=True)
@@ -72,11 +72,6 @@ class Folder:
 def _sha256(path: Path) -> str:
     with reading(path, _MOST_BYTES) as file:
         return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
-
-
-def _write(path: Path, table: pl.DataFrame) -> None:
-    with path.open("wb") as file:
-        table.write_csv(file)
 
 
 def _parse(schema: dict[str, Any], path: Path) -> pl.DataFrame:

@@ -39,14 +39,9 @@ class Grid:
         return math.prod(self.shape)
 
     def runs(self, cells: Indices) -> list[Run]:
-        places = zip(*(index.tolist() for index in np.unravel_index(cells, self.shape)), strict=True)
-        return [
-            replace(
-                self.run,
-                **{key: values[at] for (key, values), at in zip(self.axes.items(), place, strict=True)},
-            )
-            for place in places
-        ]
+        places = zip(self.axes.values(), np.unravel_index(cells, self.shape), strict=True)
+        rows = zip(*([values[at] for at in index.tolist()] for values, index in places), strict=True)
+        return [replace(self.run, **dict(zip(self.axes, row, strict=True))) for row in rows]
 
     def groups(self, keys: Iterable[str]) -> Indices:
         """The cells, with a row for each set of them that agrees on `keys`."""

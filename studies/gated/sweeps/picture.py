@@ -55,6 +55,9 @@ class _Axis(NamedTuple):
             getattr(axes, f"set_{side}ticks")(self.centres[::every], self.names[::every], parse_math=False)
 
 
+_FLAT = _Axis("", np.array([0.0, 1.0]), "linear", [""])  # where only one key has many values
+
+
 def sweep_figure(label: str, grid: Grid, cells: pl.DataFrame) -> Figure:
     """The two keys with the most values are the axes. Each value of the others gets a row of panels."""
     keys = list(grid.axes)
@@ -65,11 +68,7 @@ def sweep_figure(label: str, grid: Grid, cells: pl.DataFrame) -> Figure:
     drawn = [across] if up is None else [up, across]
     others = [axis for axis in range(len(keys)) if axis not in drawn]
     x = _axis(keys[across], grid.axes[keys[across]])
-    y = (
-        _Axis("", np.array([0.0, 1.0]), "linear", [""])
-        if up is None
-        else _axis(keys[up], grid.axes[keys[up]])
-    )
+    y = _FLAT if up is None else _axis(keys[up], grid.axes[keys[up]])
 
     def slices(column: pl.Series) -> NDArray[Any]:
         values = column.to_numpy().reshape(grid.shape).transpose(*others, *drawn)
@@ -115,9 +114,7 @@ def sweep_figure(label: str, grid: Grid, cells: pl.DataFrame) -> Figure:
 
     legend = [Patch(color=_COLOURS[code], label=CATEGORIES[code]) for code in np.unique(categories[:shown])]
     if doubted[:shown].any():
-        legend.append(
-            Patch(fill=False, hatch=_HATCH, label="step size does not pass (paths tested in float64)")
-        )
+        legend.append(Patch(fill=False, hatch=_HATCH, label="step size does not pass (tested in float64)"))
     figure.legend(handles=legend, loc="outside lower center", ncols=5, frameon=False)
     return figure
 
@@ -129,9 +126,8 @@ def _axis(key: str, values: list[Any]) -> _Axis:
         for scale in ("linear", "log") if numbers.min() > 1e-100 else ("linear",):
             places = np.log(numbers) if scale == "log" else numbers
             step = (places[-1] - places[0]) / (len(places) - 1)
-            if np.allclose(np.diff(places), step, rtol=1e-3, atol=0) and abs(step) > 1e-9 * max(
-                abs(places).max(), 1e-90
-            ):
+            is_resolved = abs(step) > 1e-9 * max(abs(places).max(), 1e-90)
+            if is_resolved and np.allclose(np.diff(places), step, rtol=1e-3, atol=0):
                 edges = np.append(places, places[-1] + step) - step / 2
                 return _Axis(key, np.exp(edges) if scale == "log" else edges, scale, None)
     return _Axis(key, np.arange(len(values) + 1.0), "linear", [_name(value) for value in values])
