@@ -33,7 +33,7 @@ _COLOURS = (
     "#117733",
 )
 _MOST_SLICES = 6
-_HATCH = "///"
+_HATCH, _HATCH_MEANS = "///", "step size does not pass (paths tested in float64)"
 
 
 class _Axis(NamedTuple):
@@ -114,7 +114,7 @@ def sweep_figure(label: str, grid: Grid, cells: pl.DataFrame) -> Figure:
 
     legend = [Patch(color=_COLOURS[code], label=CATEGORIES[code]) for code in np.unique(categories[:shown])]
     if doubted[:shown].any():
-        legend.append(Patch(fill=False, hatch=_HATCH, label="step size does not pass (tested in float64)"))
+        legend.append(Patch(fill=False, hatch=_HATCH, label=_HATCH_MEANS))
     figure.legend(handles=legend, loc="outside lower center", ncols=5, frameon=False)
     return figure
 
