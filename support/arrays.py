@@ -14,6 +14,8 @@ Array = NDArray[np.float64]
 
 def as_array(name: str, value: Any, shape: tuple[int | None, ...]) -> Array:
     """A C-contiguous float64 copy of a NumPy, torch or JAX array. None in `shape` allows any length."""
+    if type(value) is np.ndarray and value.dtype == np.float64 and value.shape == shape:
+        return value.copy()  # a check reads some fifty thousand such arrays
     if hasattr(value, "detach"):  # torch refuses to convert a tensor on a GPU or in a graph
         value = value.detach().cpu().double().numpy()
     try:
@@ -33,14 +35,15 @@ def as_array(name: str, value: Any, shape: tuple[int | None, ...]) -> Array:
 
 def large_integers(value: Any, rounded: Array) -> NDArray[Any] | None:
     """A NumPy copy of `value` if it holds integers that its float64 form, `rounded`, may not tell apart."""
-    is_whole = isinstance(value, int) or "int" in str(getattr(value, "dtype", ""))
+    dtype = getattr(value, "dtype", "")  # NumPy is slow to print one
+    is_whole = isinstance(value, int) or (dtype.kind in "iu" if isinstance(dtype, np.dtype) else "int" in str(dtype))
     if not (is_whole and (np.abs(rounded) >= 2**53).any()):
         return None
     return np.array(value.cpu().numpy() if hasattr(value, "detach") else value)
 
 
 def as_scalar(name: str, value: Any) -> float:
-    return float(as_array(name, value, ()))
+    return float(value if isinstance(value, float) else as_array(name, value, ()))
 
 
 def finite_array(name: str, value: Any, shape: tuple[int | None, ...]) -> Array:
@@ -52,7 +55,8 @@ def finite_array(name: str, value: Any, shape: tuple[int | None, ...]) -> Array:
 
 
 def finite_number(name: str, value: Any, *, least: float = -math.inf, above: float = -math.inf) -> float:
-    number = float(finite_array(name, value, ()))
+    if not math.isfinite(number := as_scalar(name, value)):
+        raise InputError(f"{name} is not a finite number")
     if number < least:
         raise InputError(f"{name} must be at least {least:g}, not {number:g}")
     if number <= above:

@@ -5,18 +5,22 @@ so that a q of 1e-13 is still checked to most of its digits.
 """
 
 import math
-from dataclasses import dataclass, replace
+import sys
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from gateclock.engines.gated.reduced import ReducedPath, path
 from gateclock.models.gated.problem import Problem
-from gateclock.properties.gated.geometry import Geometry
+from gateclock.properties.gated import geometry
+from gateclock.properties.gated.geometry import MZ, QM, QQ, QZ, Geometry, Point
 from gateclock.properties.trial import Rounding, norm
 from gateclock.support.arrays import Array
+from gateclock.support.jit import allow_in_kernels, kernel
 
 MAX_LOGIT = 800.0
+_ROUNDED_MAX_LOGIT = MAX_LOGIT * (1 + 4 * sys.float_info.epsilon)
 # A first-order bound is trusted while the error moves the gate and the residual by less than this share.
 _LINEAR = 1e-2
 # Both of the runs being compared round, and they may round in opposite directions.
@@ -40,137 +44,142 @@ class DerivedAllowance:
         return int(np.isfinite(self.train_risk).sum())
 
 
-class _Slips(NamedTuple):
-    """The rounding that each step commits, given an exact state."""
+class _Scales(NamedTuple):
+    """The format's limits, and the sizes that do not change along a run."""
 
-    q: Array
-    m: Array
-    z: Array
-    g: Array
-    train_risk: Array
+    unit: float
+    flush: float
+    huge: float
+    reach: float  # squares are summed over the rows, then multiplied by the gate's slope and the step
+    summing: float  # a gradient is a sum over n of sums over K, and a change of basis adds another K
+    heldout_summing: float
+    heldout_features: float
+    heldout_labels: float
 
 
 @np.errstate(all="ignore")
 def allowance(problem: Problem, steps: int, rounding: Rounding, *, resumed_at: int = 0) -> DerivedAllowance:
-    """The gaps allowed on this run. `resumed_at` is a step at which the state is handed out and back in."""
-    run = path(problem, steps)
-    shape = Geometry(problem, run)
-    root_mu, g = math.sqrt(problem.mu), shape.g
-    slips = _slips(problem, run, shape, rounding)
+    """The gaps allowed after each of `steps` updates of `problem`, for engines that round as `rounding` does.
 
-    # An engine may change basis when it takes a state in and when it hands one out, and round or scale z.
-    conversion = rounding.of_sum(problem.n + 2 * problem.k)
-    converted = np.stack(
-        [conversion * shape.q_size, conversion * shape.m_size, 2 * rounding.unit * np.abs(run.z)]
+    `resumed_at` is a step at which the state is handed out and back in.
+    """
+    run, n, k, h = path(problem, steps), problem.n, problem.k, problem.h
+    features, labels = norm(problem.phi_heldout) / math.sqrt(h), norm(problem.y_heldout) / math.sqrt(h)
+    scales = _Scales(
+        unit=rounding.unit,
+        flush=rounding.flush,
+        huge=rounding.huge,
+        reach=max(n, h) * (1 + problem.p * problem.beta) * (1 + problem.eta),
+        summing=rounding.of_sum(n + 2 * k),
+        heldout_summing=rounding.of_sum(h + 2 * k),
+        heldout_features=features,
+        heldout_labels=max(labels, features * geometry.theta_size(problem)),
     )
-    converted += rounding.flush
-    injected = np.column_stack([converted[:, 0], np.stack([slips.q, slips.m, slips.z])[:, :-1]])
-    if 0 < resumed_at <= steps:
-        injected[:, resumed_at] += 2 * converted[:, resumed_at]
-    q, m, z = _carried(problem, shape, injected)
-
-    moved = (1 - g) * root_mu * m + g * shape.top_sigma * q + shape.slope * shape.by_gate * z
-    train_risk = slips.train_risk + moved * (2 * shape.residual + moved)
-
-    features = norm(problem.phi_heldout) / math.sqrt(problem.h)
-    labels = max(norm(problem.y_heldout) / math.sqrt(problem.h), features * shape.theta_size)
-    heldout_size = g * features * shape.q_size + labels
-    moved = features * (g * q + (shape.slope * z + slips.g) * shape.q_size)
-    heldout_risk = (
-        2 * rounding.of_sum(problem.h + 2 * problem.k) * heldout_size**2
-        + moved * (2 * np.sqrt(np.abs(run.trace.heldout_risk)) + moved)
-        + rounding.flush
+    shape, risks = geometry.geometry_of(problem, run), np.full((2, steps + 1), math.inf)
+    hessian = np.empty((6, len(shape.sigma)))
+    return DerivedAllowance(
+        run, risks[0], risks[1], *_follow(shape, scales, run.trace.heldout_risk, resumed_at, hessian, risks)
     )
 
-    size = shape.feature_size * shape.q_size + root_mu * shape.m_size + shape.target_size
-    largest = np.max([size, heldout_size, shape.q_size, shape.m_size, np.abs(run.z)], axis=0)
-    # Squares are summed over the rows, then multiplied by the gate's slope and the step.
-    reach = max(problem.n, problem.h) * (1 + problem.p * problem.beta) * (1 + problem.eta)
-    representable = reach * largest**2 < rounding.huge
-    linear = (problem.p * problem.beta * z <= _LINEAR) & (
-        shape.top_sigma * q + root_mu * m <= _LINEAR * size + math.sqrt(rounding.flush)
-    )
-    in_domain = np.abs(shape.logit) <= MAX_LOGIT * (1 + 4 * np.finfo(float).eps)
-    sound = np.logical_and.accumulate(representable & linear & in_domain)
-    # The last state needs only the steps before it to be sound, since nothing is computed from it.
-    state_decided = sound[:-1].all() and representable[-1]
-    last = _RUNS * (np.array([q[-1], m[-1], z[-1]]) + converted[:, -1]) if state_decided else [math.inf] * 3
-    train_risk, heldout_risk = (np.where(sound, _RUNS * risk, np.inf) for risk in (train_risk, heldout_risk))
-    return DerivedAllowance(run, train_risk, heldout_risk, *last)
+
+@kernel
+def _follow(
+    run: Geometry, scales: _Scales, heldout_risk: Array, resumed_at: int, hessian: Array, risks: Array
+) -> tuple[float, float, float]:
+    """Fill in the bounds of both `risks` for as long as they are sound. Returns those of the last q, m and z."""
+    steps, root_mu, top_sigma, flush = len(run.z) - 1, run.root_mu, run.sigma[0], scales.flush
+    q = m = z = radius = dq = dm = dz = 0.0
+    jacobian = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    for t in range(steps + 1):
+        at = geometry.point_at(run, t, hessian)
+        # An engine may change basis when it takes a state in and when it hands one out, and round or scale z.
+        q_changed, m_changed = scales.summing * at.q_size + flush, scales.summing * at.m_size + flush
+        z_changed = 2 * scales.unit * at.z_size + flush
+        changes = 1 if t == 0 else 2 if t == resumed_at else 0
+        if changes:
+            dq, dm, dz = dq + changes * q_changed, dm + changes * m_changed, dz + changes * z_changed
+        q, m, z, radius = _carried((q, m, z, radius), jacobian, (dq, dm, dz), run.learned)
+        dq, dm, dz, g_slip, train_slip = _slips(run, scales, at)
+
+        size = run.feature_size * at.q_size + root_mu * at.m_size + run.target_size
+        heldout_size = at.g * scales.heldout_features * at.q_size + scales.heldout_labels
+        for one in (size, heldout_size, at.q_size, at.m_size, at.z_size):
+            if not scales.reach * one**2 < scales.huge:
+                return math.inf, math.inf, math.inf
+        linear = run.p * run.beta * z <= _LINEAR and (
+            top_sigma * q + root_mu * m <= _LINEAR * size + math.sqrt(flush)
+        )
+        if linear and abs(at.logit) <= _ROUNDED_MAX_LOGIT:
+            moved = (1 - at.g) * root_mu * m + at.g * top_sigma * q + at.slope * at.by_gate * z
+            risks[0, t] = _RUNS * (train_slip + moved * (2 * at.residual + moved))
+            moved = scales.heldout_features * (at.g * q + (at.slope * z + g_slip) * at.q_size)
+            summed = 2 * scales.heldout_summing * heldout_size**2
+            risks[1, t] = _RUNS * (summed + moved * (2 * math.sqrt(heldout_risk[t]) + moved) + flush)
+        elif t < steps:  # the last state needs only the steps before it, since nothing is computed from it
+            return math.inf, math.inf, math.inf
+        jacobian = _jacobian(run, at, hessian)
+    return _RUNS * (q + q_changed), _RUNS * (m + m_changed), _RUNS * (z + z_changed)
 
 
-def _slips(problem: Problem, run: ReducedPath, shape: Geometry, rounding: Rounding) -> _Slips:
-    u, eta, root_mu, g = rounding.unit, problem.eta, math.sqrt(problem.mu), shape.g
-    # A gradient is a sum over n of sums over K, and a change of basis adds another K.
-    summing = rounding.of_sum(problem.n + 2 * problem.k)
+def _slips(run: Geometry, scales: _Scales, at: Point) -> tuple[float, float, float, float, float]:
+    """The rounding that a step commits, given an exact state: in q, m, z, g and the train risk."""
+    u, flush, summing, eta, g = scales.unit, scales.flush, scales.summing, run.eta, at.g
     # exp turns the logit's absolute error into a relative one. The logit takes up to six roundings
     # (beta, z, their product; a logarithm, p, a change of base), and exp, 1 + x and the quotient eight.
-    s_relative = u * (6 * np.abs(shape.logit) + 8)
-    g_slip = problem.p * s_relative * g + rounding.flush
+    s_relative = u * (6 * abs(at.logit) + 8)
+    g_slip = run.p * s_relative * g + flush
     # 1 - g and 1 - s are only accurate absolutely: plain subtraction is a correct way to get them.
     shut_slip = g_slip + 4 * u
-    slope_slip = problem.p * problem.beta * (g_slip * shape.one_minus_s + g * (s_relative * shape.s + 4 * u))
+    slope_slip = run.p * run.beta * (g_slip * at.one_minus_s + g * (s_relative * at.s + 4 * u))
 
-    rule, memory = shape.feature_size * shape.q_size, root_mu * shape.m_size
-    residual_size = (1 - g) * memory + g * rule + shape.target_size
+    rule, memory = run.feature_size * at.q_size, run.root_mu * at.m_size
+    residual_size = (1 - g) * memory + g * rule + run.target_size
     residual_slip = summing * residual_size + g_slip * rule + shut_slip * memory
-
-    def update(size: Array, decay: float, gradient_slip: Array) -> Array:
-        # Six roundings touch the old value: its own, eta's, lambda's, two products and a difference.
-        return 6 * u * (1 + eta * decay) * size + eta * gradient_slip + (1 + eta) * rounding.flush
-
-    by_gate_slip = shape.slope * (residual_slip + summing * residual_size) + slope_slip * residual_size
-    return _Slips(
-        q=update(
-            shape.q_size, problem.lambda_q, shape.feature_size * (g * residual_slip + g_slip * residual_size)
-        ),
-        m=update(
-            shape.m_size, problem.lambda_m, root_mu * ((1 - g) * residual_slip + shut_slip * residual_size)
-        ),
-        z=update(
-            np.abs(run.z), problem.lambda_z, (rule + memory) * by_gate_slip * (problem.gate == "learned")
-        ),
-        g=g_slip,
-        train_risk=residual_slip * (2 * residual_size + residual_slip) + rounding.flush,
+    by_q = run.feature_size * (g * residual_slip + g_slip * residual_size)
+    by_m = run.root_mu * ((1 - g) * residual_slip + shut_slip * residual_size)
+    by_gate = at.slope * (residual_slip + summing * residual_size) + slope_slip * residual_size
+    by_z = (rule + memory) * by_gate if run.learned else 0.0
+    # Six roundings touch the old value: its own, eta's, lambda's, two products and a difference.
+    return (
+        6 * u * (1 + eta * run.lambda_q) * at.q_size + eta * by_q + (1 + eta) * flush,
+        6 * u * (1 + eta * run.lambda_m) * at.m_size + eta * by_m + (1 + eta) * flush,
+        6 * u * (1 + eta * run.lambda_z) * at.z_size + eta * by_z + (1 + eta) * flush,
+        g_slip,
+        residual_slip * (2 * residual_size + residual_slip) + flush,
     )
 
 
-def _carried(problem: Problem, shape: Geometry, injected: Array) -> Array:
-    """The errors of q, m and z at each step, when `injected[:, t]` joins them on arrival at step t.
+def _jacobian(run: Geometry, at: Point, hessian: Array) -> tuple[float, ...]:
+    """The norms of the blocks qq, qm, mm, qz, mz and zz of a step's Jacobian, and of the whole of it."""
+    eta = run.eta
+    # The first mode has the largest singular value, and no mode has less curvature than the decay.
+    qq, qm = np.maximum(abs(1 - eta * hessian[QQ, 0]), abs(1 - eta * run.lambda_q)), eta * hessian[QM, 0]
+    qz, mz = eta * geometry.row_norm(hessian, QZ), eta * geometry.row_norm(hessian, MZ)
+    if not run.learned:  # z then leaves the radius, and its error pushes on q and m from outside
+        for i in range(hessian.shape[1]):
+            hessian[QZ, i] = hessian[MZ, i] = 0.0
+    whole = geometry.amplification(hessian, at, eta) if len(run.z) > 2 else math.inf
+    return qq, qm, abs(1 - eta * at.mm), qz, mz, abs(1 - eta * at.zz), whole
+
+
+def _carried(
+    errors: tuple[float, ...], jacobian: tuple[float, ...], slips: tuple[float, ...], learned: bool
+) -> tuple[float, float, float, float]:
+    """The errors of q, m and z, and their radius, after a step with this Jacobian and these slips.
 
     Two bounds are carried, and each caps the other. One goes block by block through the norms of the
     Jacobian's blocks, and keeps small quantities sharp. The other is a single radius through the norm of
     the whole Jacobian, and sees the cancellation between blocks that makes descent stable.
     """
-    eta, hessian, learned = problem.eta, shape.hessian, problem.gate == "learned"
-    qz, mz = eta * norm(hessian.qz, 1), eta * norm(hessian.mz, 1)
-    if not learned:
-        # z no longer listens to q and m. It leaves the radius, and its error pushes on them from outside.
-        decay = problem.lambda_z * (problem.gate == "decay-only")
-        hessian = replace(hessian, qz=0 * hessian.qz, mz=0 * hessian.mz, zz=np.full_like(hessian.zz, decay))
-    steps = injected.shape[1] - 1
-    columns = [
-        np.maximum(np.abs(1 - eta * hessian.qq).max(axis=1), abs(1 - eta * problem.lambda_q)),
-        eta * hessian.qm.max(axis=1),
-        np.abs(1 - eta * hessian.mm[:, 0]),
-        qz,
-        mz,
-        np.abs(1 - eta * hessian.zz),
-        hessian.amplification(eta) if steps > 1 else np.full_like(qz, np.inf),
-    ]
-    q, m, z = injected[:, 0].tolist()
-    radius = math.hypot(q, m, z * learned)
-    errors, hypot = [q, m, z], math.hypot
-    rows = np.vstack([np.stack(columns)[:, :-1], injected[:, 1:]]).tolist()
-    # This loop runs once for each step of each case, so it does without calls to `min`.
-    for qq, qm, mm, qz, mz, zz, growth, dq, dm, dz in zip(*rows, strict=True):
-        dq_all, dm_all = qz * z + dq, mz * z + dm
-        whole = growth * radius + (hypot(dq, dm, dz) if learned else hypot(dq_all, dm_all))
-        z = qz * q + mz * m + zz * z + dz if learned else zz * z + dz
-        q, m = qq * q + qm * m + dq_all, qm * q + mm * m + dm_all
-        if whole < (radius := hypot(q, m, z) if learned else hypot(q, m)):
-            radius = whole
-            q, m = whole if whole < q else q, whole if whole < m else m
-            z = whole if learned and whole < z else z
-        errors += q, m, z
-    return np.reshape(errors, (-1, 3)).T
+    (q, m, z, radius), (qq, qm, mm, qz, mz, zz, growth), (dq, dm, dz) = errors, jacobian, slips
+    dq_all, dm_all = qz * z + dq, mz * z + dm
+    whole = growth * radius + (math.hypot(math.hypot(dq, dm), dz) if learned else math.hypot(dq_all, dm_all))
+    z = qz * q + mz * m + zz * z + dz if learned else zz * z + dz
+    q, m = qq * q + qm * m + dq_all, qm * q + mm * m + dm_all
+    radius = math.hypot(math.hypot(q, m), z if learned else 0.0)
+    if whole < radius:
+        return min(q, whole), min(m, whole), min(z, whole) if learned else z, whole
+    return q, m, z, radius
+
+
+allow_in_kernels(_slips, _jacobian, _carried)

@@ -3,108 +3,176 @@
 With A = Phi / sqrt(n), the residual is r = (1 - g) sqrt(mu) m + g A q - y / sqrt(n), and
 d = A q - sqrt(mu) m is its derivative by g. In the singular basis of A, the Hessian is
 a row of 2 x 2 blocks (one mode of q with one of m) and a border that joins them to z.
+
+A "size" adds its terms' magnitudes, so nothing in it cancels. `np.maximum` keeps a NaN, and `max` may not.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+import sys
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gateclock.engines.gated.reduced import ReducedPath
 from gateclock.models.gated.problem import Problem
 from gateclock.properties.trial import norm
 from gateclock.support.arrays import Array
+from gateclock.support.jit import allow_in_kernels
 
 # Growth below this, per step, is charged in full rather than resolved.
 _LEAST_GROWTH = 1e-7
+# The rows of the Hessian's table, which has a column for each mode. The last two hold r and d.
+QQ, QM, QZ, MZ, RESIDUAL, BY_GATE = range(6)
 
 
-@dataclass(frozen=True)
-class HessianAlongRun:
-    """The Hessian's entries at each step (rows) and mode (columns)."""
+class Geometry(NamedTuple):
+    """A problem's settings and sizes, and its run in the singular basis, with a row for each step."""
 
-    qq: Array
-    qm: Array
-    mm: Array
-    qz: Array
-    mz: Array
-    zz: Array
-
-    def amplification(self, eta: float) -> Array:
-        """A bound of the 2-norm of the step's Jacobian I - eta H, and at least 1."""
-        border = np.hypot(norm(self.qz, 1), norm(self.mz, 1))
-        # The least shift that makes H definite, by bisection of its logarithm. Weyl's inequality starts it.
-        low = np.full_like(border, _LEAST_GROWTH / eta)
-        high = np.maximum(-self.zz, 0) + border + low
-        is_definite = self._test(1)
-        for _ in range(11):
-            middle = np.sqrt(low * high)
-            enough = is_definite(middle)
-            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-        top = np.maximum((self.qq + self.mm).max(axis=1), self.zz) + border
-        overshoot = np.where(self._test(-1)(np.full_like(top, 2 / eta)), 0, eta * top - 1)
-        return np.asarray(np.maximum(1 + eta * high, overshoot))
-
-    def _test(self, sign: int) -> Callable[[Array], NDArray[np.bool_]]:
-        """Whether shift I + sign H is positive definite: each block is, and so is the Schur complement."""
-        # A row for each mode, since NumPy sums long rows far more quickly than many short ones.
-        qq, qm, mm, qz, mz = (block.T.copy() for block in (self.qq, self.qm, self.mm, self.qz, self.mz))
-        qq, mm, zz, cross = sign * qq, sign * mm, sign * self.zz, 2 * sign * qm * qz * mz
-        qm_squared, qz_squared, mz_squared = qm**2, qz**2, mz**2
-
-        def is_definite(shift: Array) -> NDArray[np.bool_]:
-            a, c = shift + qq, shift + mm
-            determinant = a * c - qm_squared
-            pull = ((c * qz_squared - cross + a * mz_squared) / determinant).sum(axis=0)
-            return np.asarray(((a > 0) & (determinant > 0)).all(axis=0) & (shift + zz > pull))
-
-        return is_definite
+    p: float
+    beta: float
+    root_mu: float
+    eta: float
+    lambda_q: float
+    lambda_m: float
+    lambda_z: float
+    frozen: bool
+    learned: bool
+    feature_size: float
+    target_size: float
+    sigma: Array
+    target: Array
+    rule: Array  # A q
+    memory: Array  # sqrt(mu) m
+    q: Array
+    a: Array  # the memory's coefficients on Phi
+    other_memory: Array  # the size of the rest of m
+    z: Array
 
 
-class Geometry:
-    """Arrays have one entry a step. A "size" adds its terms' magnitudes, so nothing in it cancels."""
+class Point(NamedTuple):
+    """The gate, the sizes and the Hessian's diagonal at one step."""
 
-    def __init__(self, problem: Problem, path: ReducedPath) -> None:
-        k, p, beta, root_mu = problem.k, problem.p, problem.beta, math.sqrt(problem.mu)
-        left, sigma, right = np.linalg.svd(problem.phi_train / math.sqrt(problem.n), full_matrices=False)
-        self.top_sigma, self.feature_size = float(sigma[0]), norm(sigma)
+    logit: float
+    s: float
+    one_minus_s: float
+    g: float
+    slope: float
+    q_size: float
+    m_size: float
+    z_size: float
+    residual: float
+    by_gate: float
+    mm: float
+    zz: float
 
-        # The memory basis and the target, as coordinates: first along the modes, then across them.
-        columns = np.column_stack([path.memory_basis.T, problem.y_train / math.sqrt(problem.n)])
-        along = left.T @ columns
-        rest = np.asarray(np.linalg.qr(columns[:, k:] - left @ along[:, k:], mode="r"))
-        coordinates = np.block([[along], [np.zeros((len(rest), k)), rest]])
 
-        # An engine may hold a vector as its least-squares coefficients on Phi, whose terms can be larger.
-        kept = sigma > sigma[0] * max(problem.n, k) * np.finfo(float).eps
-        as_coefficients = self.feature_size * norm(along[kept, k:] / sigma[kept, None], 0)
-        sizes = np.maximum(norm(columns[:, k:], 0), as_coefficients)
-        self.theta_size = 0.0 if problem.theta is None else norm(problem.theta)
-        self.target_size = max(float(sizes[-1]), self.feature_size * self.theta_size)
-        self.q_size = norm(path.q, 1)
-        self.m_size = (
-            self.feature_size / root_mu * norm(path.a[:, :k], 1) + np.abs(path.a[:, k:]) @ sizes[:-1]
-        )
+def geometry_of(problem: Problem, path: ReducedPath) -> Geometry:
+    """The run `path` of `problem`, in the singular basis of its features."""
+    k, root_mu, root_n = problem.k, math.sqrt(problem.mu), math.sqrt(problem.n)
+    left, sigma, right = np.linalg.svd(problem.phi_train / root_n, full_matrices=False)
+    feature_size, rank = norm(sigma), len(sigma)
 
-        self.logit = beta * path.z
-        self.s, self.one_minus_s = np.exp(-np.logaddexp(0, -self.logit)), np.exp(-np.logaddexp(0, self.logit))
-        self.g = self.s**p
-        self.slope = p * beta * self.g * self.one_minus_s
-        bend = self.slope * beta * (p * self.one_minus_s - self.s)
+    # The memory basis and the target, as coordinates: first along the modes, then across them.
+    columns = np.vstack([path.memory_basis, problem.y_train / root_n]).T
+    along = left.T @ columns
+    rest = np.asarray(np.linalg.qr(columns[:, k:] - left @ along[:, k:], mode="r"))
+    coordinates = np.zeros((rank + len(rest), columns.shape[1]))
+    coordinates[:rank], coordinates[rank:, k:] = along, rest
+    rules = np.zeros((len(coordinates), k))
+    rules[:rank] = sigma[:, None] * right
 
-        g, slope = self.g[:, None], self.slope[:, None]
-        rule = path.q @ np.vstack([sigma[:, None] * right, np.zeros((len(rest), k))]).T
-        sigma = np.append(sigma, np.zeros(len(rest)))
-        memory = root_mu * path.a @ coordinates[:, :-1].T
-        residual, by_gate = (1 - g) * memory + g * rule - coordinates[:, -1], rule - memory
-        self.residual, self.by_gate = norm(residual, 1), norm(by_gate, 1)
-        self.hessian = HessianAlongRun(
-            qq=(g * sigma) ** 2 + problem.lambda_q,
-            qm=g * (1 - g) * root_mu * sigma,
-            mm=problem.mu * (1 - g) ** 2 + problem.lambda_m,
-            qz=slope * sigma * (g * by_gate + residual),
-            mz=slope * root_mu * ((1 - g) * by_gate - residual),
-            zz=(self.slope * self.by_gate) ** 2 + bend * (by_gate * residual).sum(axis=1) + problem.lambda_z,
-        )
+    # An engine may hold a vector as its least-squares coefficients on Phi, whose terms can be larger.
+    kept = sigma > sigma[0] * max(problem.n, k) * sys.float_info.epsilon
+    vectors = zip(columns.T[k:], along[kept, k:].T / sigma[kept], strict=True)
+    *sizes, y_size = (np.maximum(norm(vector), feature_size * norm(on_phi)) for vector, on_phi in vectors)
+    return Geometry(
+        p=float(problem.p),
+        beta=problem.beta,
+        root_mu=root_mu,
+        eta=problem.eta,
+        lambda_q=problem.lambda_q,
+        lambda_m=problem.lambda_m,
+        lambda_z=problem.lambda_z,
+        frozen=problem.gate == "frozen",
+        learned=problem.gate == "learned",
+        feature_size=feature_size,
+        target_size=max(float(y_size), feature_size * theta_size(problem)),
+        sigma=np.concatenate([sigma, np.zeros(len(rest))]),
+        target=coordinates[:, -1].copy(),
+        rule=path.q @ rules.T,
+        memory=root_mu * path.a @ coordinates[:, :-1].T,
+        q=path.q.copy(),
+        a=path.a[:, :k].copy(),
+        other_memory=np.abs(path.a[:, k:]) @ sizes,
+        z=path.z,
+    )
+
+
+def theta_size(problem: Problem) -> float:
+    """The norm of the target's coefficients in `problem`, or zero if it has none."""
+    return 0.0 if problem.theta is None else float(norm(problem.theta))
+
+
+def point_at(run: Geometry, t: int, hessian: Array) -> Point:
+    """Step `t` of `run`. It fills the table `hessian`, which has six rows and a column for each mode."""
+    p, beta, logit = run.p, run.beta, run.beta * run.z[t]
+    tail = math.exp(-abs(logit))
+    s, one_minus_s = (1.0 if logit >= 0 else tail) / (1 + tail), (tail if logit >= 0 else 1.0) / (1 + tail)
+    g = s**p
+    slope = p * beta * g * one_minus_s
+    bend, overlap = slope * beta * (p * one_minus_s - s), 0.0
+    for i in range(len(run.sigma)):
+        sigma, rule, memory = run.sigma[i], run.rule[t, i], run.memory[t, i]
+        r, d = (1 - g) * memory + g * rule - run.target[i], rule - memory
+        hessian[QQ, i], hessian[QM, i] = (g * sigma) ** 2 + run.lambda_q, g * (1 - g) * run.root_mu * sigma
+        hessian[QZ, i], hessian[MZ, i] = slope * sigma * (g * d + r), slope * run.root_mu * ((1 - g) * d - r)
+        hessian[RESIDUAL, i], hessian[BY_GATE, i] = r, d
+        overlap += d * r
+    q_size, m_size = row_norm(run.q, t), run.feature_size / run.root_mu * row_norm(run.a, t)
+    residual, by_gate = row_norm(hessian, RESIDUAL), row_norm(hessian, BY_GATE)
+    mm = (run.root_mu * (1 - g)) ** 2 + run.lambda_m
+    # A z that is not learned no longer listens to q and m, so only its decay is left.
+    zz = ((slope * by_gate) ** 2 + bend * overlap if run.learned else 0.0) + run.lambda_z * (not run.frozen)
+    m_size += run.other_memory[t]
+    return Point(logit, s, one_minus_s, g, slope, q_size, m_size, abs(run.z[t]), residual, by_gate, mm, zz)
+
+
+def amplification(hessian: Array, at: Point, eta: float) -> float:
+    """A bound of the 2-norm of I - `eta` H, for the table `hessian` of the point `at`. It is at least 1."""
+    border = math.hypot(row_norm(hessian, QZ), row_norm(hessian, MZ))
+    # The least shift that makes H definite, by bisection of its logarithm. Weyl's inequality starts it.
+    low = _LEAST_GROWTH / eta
+    high = np.maximum(-at.zz, 0.0) + border + low
+    for _ in range(11):
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if _is_definite(hessian, at, 1.0, middle) else (middle, high)
+    # The first mode has the largest singular value.
+    top = np.maximum(hessian[QQ, 0] + at.mm, at.zz) + border
+    overshoot = 0.0 if _is_definite(hessian, at, -1.0, 2 / eta) else eta * top - 1
+    return float(np.maximum(1 + eta * high, overshoot))
+
+
+def _is_definite(hessian: Array, at: Point, sign: float, shift: float) -> bool:
+    """Whether shift I + sign H is positive definite: each block is, and so is the Schur complement."""
+    c, pull = shift + sign * at.mm, 0.0
+    for i in range(hessian.shape[1]):
+        a, qm, qz, mz = shift + sign * hessian[QQ, i], sign * hessian[QM, i], hessian[QZ, i], hessian[MZ, i]
+        determinant = a * c - qm**2
+        if not (a > 0 and determinant > 0):
+            return False
+        pull += (c * qz**2 - 2 * qm * qz * mz + a * mz**2) / determinant
+    return shift + sign * at.zz > pull
+
+
+def row_norm(table: Array, row: int) -> float:
+    """The 2-norm of `row` of `table`, safe where the squares would underflow or overflow."""
+    peak = squares = 0.0
+    for i in range(table.shape[1]):
+        peak = abs(table[row, i]) if abs(table[row, i]) > peak else peak
+    scale = peak if 0 < peak < math.inf else 1.0
+    for i in range(table.shape[1]):
+        squares += (table[row, i] / scale) ** 2
+    return scale * math.sqrt(squares)
+
+
+allow_in_kernels(point_at, amplification, _is_definite, row_norm)

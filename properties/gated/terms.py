@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -33,33 +34,34 @@ _CLEAR = 1.05  # an error that only reaches the bound would cross it or not as i
 
 @np.errstate(all="ignore")
 def one_step(
-    problem: Problem, dials: Mapping[str, float], early: Collection[str] = (), old_residual: bool = False
+    problem: Problem, dials: Mapping[str, Any], early: Collection[str] = (), old_residual: bool = False
 ) -> Trace:
-    """Each term is multiplied by its dial.
+    """One step of `problem`, with each term multiplied by its entry in `dials`.
 
-    The parameters in `early` move before the others' gradients are taken, with a new residual or the old.
+    The parameters in `early` move before the others' gradients are taken, with a new residual, or the old if
+    `old_residual`. Dials that are columns of settings make many steps at once, and give a row for each.
     """
 
-    def dial(name: str, group: str = "") -> float:
+    def dial(name: str, group: str = "") -> Any:
         return dials.get(name, 1.0) * dials.get(group, 1.0)
 
-    eta, beta = problem.eta * dial("eta"), problem.beta * dial("beta")
-    b = np.sqrt(problem.mu * dial("mu") * problem.n)
+    eta, beta, n = problem.eta * dial("eta"), problem.beta * dial("beta"), problem.n
+    b = np.sqrt(problem.mu * dial("mu") * n)
 
     def look(state: State, kept: Array | None = None) -> tuple[Any, Any, dict[str, Array]]:
         logit = dial("the logit in the sigmoid") * beta * state.z
         s, one_minus_s = np.exp(-np.logaddexp(0, [-logit, logit]))
         g = dial("the gate g") * s**problem.p
-        rule, memory = problem.phi_train @ state.q, b * state.m
+        rule, memory = state.q @ problem.phi_train.T, b * state.m
         paths = (
             dial("the memory path (1 - g) B m") * (1 - g) * memory + dial("the rule path g Phi q") * g * rule
         )
         r = paths - dial("the target y") * problem.y_train if kept is None else kept
-        miss = g * (problem.phi_heldout @ state.q) - problem.y_heldout
-        by_z = problem.p * beta * g * one_minus_s * ((rule - memory) @ r) * (problem.gate == "learned")
+        miss = g * (state.q @ problem.phi_heldout.T) - problem.y_heldout
+        by_z = problem.p * beta * g * one_minus_s * _dot(rule - memory, r) * (problem.gate == "learned")
         return (
-            dial("the train risk", "each risk") * (r @ r) / problem.n,
-            dial("the held-out risk", "each risk") * (miss @ miss) / problem.h,
+            dial("the train risk", "each risk") * _dot(r, r) / n,
+            dial("the held-out risk", "each risk") * _dot(miss, miss) / problem.h,
             {"q": g * (r @ problem.phi_train), "m": (1 - g) * b * r, "z": by_z, "residual": r},
         )
 
@@ -67,7 +69,7 @@ def one_step(
         return {
             name: getattr(problem.start, name)
             * (1 - eta * getattr(problem, f"lambda_{name}") * dial(f"the decay of {name}", "every decay"))
-            - eta * dial(f"the data gradient of {name}", "every data gradient") * gradient[name] / problem.n
+            - eta * dial(f"the data gradient of {name}", "every data gradient") * gradient[name] / n
             for name in names
             if name != "z" or problem.gate != "frozen"
         }
@@ -79,17 +81,23 @@ def one_step(
     final = State(**values | moved(gradient, set("qmz") - set(early)))
     next_train, next_heldout, _ = look(final)
     return Trace(
-        train_risk=np.array([train, next_train]), heldout_risk=np.array([heldout, next_heldout]), final=final
+        train_risk=np.hstack([train, next_train]), heldout_risk=np.hstack([heldout, next_heldout]), final=final
     )
+
+
+def _dot(one: Array, other: Array) -> Any:
+    """A number for two vectors, and a column for two tables of them."""
+    return np.vecdot(one, other, keepdims=one.ndim > 1 or other.ndim > 1)
 
 
 @np.errstate(all="ignore")
 def scaled_gaps(one: Trace, other: Trace, allowed: DerivedAllowance) -> list[Array]:
-    """The signed gap of each quantity that is compared, in units of what is allowed; zero if undecided."""
-    pairs = [(getattr(one.final, name), getattr(other.final, name), getattr(allowed, name)) for name in "qmz"]
+    """The signed gap from `other` to `one` in each compared quantity, over what is `allowed`; 0 if undecided."""
+    gaps = [(getattr(one.final, name) - getattr(other.final, name), getattr(allowed, name)) for name in "qmz"]
     for name in ("train_risk", "heldout_risk"):
-        pairs += zip(getattr(one, name), getattr(other, name), getattr(allowed, name), strict=True)
-    return [np.atleast_1d((a - b) / bound if bound < math.inf else np.zeros_like(a)) for a, b, bound in pairs]
+        gap = getattr(one, name) - getattr(other, name)
+        gaps += [(gap[..., t : t + 1], bound) for t, bound in enumerate(getattr(allowed, name))]
+    return [np.atleast_1d(gap / bound if bound < math.inf else np.zeros_like(gap)) for gap, bound in gaps]
 
 
 def slope(problem: Problem, term: str, factor: float, base: Trace, allowed: DerivedAllowance) -> list[Array]:
@@ -98,6 +106,7 @@ def slope(problem: Problem, term: str, factor: float, base: Trace, allowed: Deri
     return [gap / nudge for gap in scaled_gaps(one_step(problem, {term: factor + nudge}), base, allowed)]
 
 
+@np.errstate(all="ignore")
 def sensitivity(problem: Problem, got: Trace, expected: Trace, allowed: DerivedAllowance) -> dict[str, float]:
     """For each term, the least relative error that would have put some quantity out of bounds.
 
@@ -105,14 +114,15 @@ def sensitivity(problem: Problem, got: Trace, expected: Trace, allowed: DerivedA
     The slope gives its size. Near a risk of zero the slope misleads, so a size counts only once planted.
     """
     base = one_step(problem, {})
-    room = np.array([1 + norm(gap) for gap in scaled_gaps(got, expected, allowed)])
+    rooms = [1 + norm(gap) for gap in scaled_gaps(got, expected, allowed)]
 
-    def crossed(gaps: list[Array]) -> float:
-        return float((np.array([norm(gap) for gap in gaps]) / room).max())
+    def crossed(errors: Array) -> Array:
+        """How far a step gets past its room, for each row of `errors`, which has a column for each term."""
+        stepped = one_step(problem, dict(zip(TERMS, 1 + errors.T[..., None], strict=True)))
+        gaps = zip(scaled_gaps(stepped, base, allowed), rooms, strict=True)
+        return np.asarray(reduce(np.maximum, [np.sqrt(np.vecdot(gap, gap)) / room for gap, room in gaps]))
 
-    def is_seen(term: str, error: float) -> bool:
-        return crossed(scaled_gaps(one_step(problem, {term: 1 + error}), base, allowed)) > 1
-
-    pulls = {term: crossed(slope(problem, term, 1.0, base, allowed)) for term in TERMS}
-    sizes = {term: _CLEAR / pull for term, pull in pulls.items() if pull > _CLEAR}
-    return {term: size for term, size in sizes.items() if is_seen(term, size) and is_seen(term, -size)}
+    pulls = crossed(_NUDGE * np.eye(len(TERMS))) / _NUDGE
+    sizes = np.where(pulls > _CLEAR, _CLEAR / pulls, 0.0)
+    seen = (sizes > 0) & (crossed(np.diag(sizes)) > 1) & (crossed(-np.diag(sizes)) > 1)
+    return {term: float(size) for term, size, is_seen in zip(TERMS, sizes, seen, strict=True) if is_seen}
