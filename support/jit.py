@@ -3,13 +3,14 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast, overload
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -38,6 +39,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
             index = dispatcher._cache._cache_file
             # The version is compared first. The rest of an old index may name classes that no longer exist.
             index._version = (index._version, _stamp(function.__module__))
+            dispatcher._cache.load_overload = partial(_load, dispatcher._cache)
         return cast(FunctionT, dispatcher)
 
     return compile_lazily if function is None else compile_lazily(function)
@@ -47,6 +49,13 @@ def allow_in_kernels(*functions: Callable[..., Any], **options: Any) -> None:
     """Let kernels call these plain functions, which allocate nothing. Python goes on interpreting them."""
     for function in functions:
         register_jitable(error_model="numpy", _nrt=False, **options)(function)
+
+
+def _load(stored: Any, signature: Any, context: Any) -> Any:
+    """numba's own loader first imports all that compiling needs, SciPy too, which takes a fifth of a second."""
+    rtsys.initialize(context)
+    with stored._guard_against_spurious_io_errors():
+        return stored._load_overload(signature, context)
 
 
 @contextmanager

@@ -3,17 +3,23 @@
 The gate is an unknown function of z, so each result is a polynomial in the data, g, g' and g''.
 """
 
+from functools import reduce
+from itertools import product
+from operator import add, mul
 from typing import Any
 
 import sympy as sp
+from sympy.polys.rings import PolyRing
 
 from gateclock.certificates.gated import objective as model
-from gateclock.certificates.gated.objective import b, lambda_m, lambda_q, lambda_z, z
+from gateclock.certificates.gated.objective import b, beta, eta, lambda_m, lambda_q, lambda_z, p, z
+from gateclock.certificates.gated.polynomial_matrices import Entries, Expanded, Words
 
 g, slope, bend = sp.symbols("g g' g''", real=True)
+# The gate's value at z = 0, and the memory's coefficient on y, over B.
+gamma, c_over_b = sp.symbols("gamma c", real=True)
 
-_GATE = sp.Function("g")(z)
-_NAMES = {_GATE.diff(z, 2): bend, _GATE.diff(z): slope, _GATE: g}
+_NUMBERS = z, g, slope, bend, gamma, c_over_b, b, beta, eta, lambda_q, lambda_m, lambda_z, p
 
 
 class Derivatives:
@@ -22,23 +28,29 @@ class Derivatives:
     gradient: list[Any]
     hessian: list[list[Any]]
 
-    def __init__(self, n: Any, k: Any) -> None:
-        self.n, self.k = n, k
-        self.phi, self.y, self.m = self.matrix("Phi", n, k), self.matrix("y", n), self.matrix("m", n)
-        self.q, self.theta = self.matrix("q", k), self.matrix("theta", k)
-        self.identities = [self.identity(size) for size in (k, n, 1)]
+    def __init__(self, n: Any, k: Any, ring: Any) -> None:
+        self.n, self.k, self.ring = n, k, ring
+        self.phi, self.y, self.m, self.q, self.theta, self.a_over_b = (
+            self._matrix(name, shape) for name, shape in _shapes(n, k).items()
+        )
+        self.identities = [self._identity(size) for size in (k, n, 1)]
         self.state = [self.q, self.m, z * self.identities[2]]
 
-    def matrix(self, name: str, rows: Any, columns: Any = 1) -> Any:
+    def at(self, expression: Any, **values: Any) -> Any:
+        """`expression` with `values` for the matrices named."""
+        raise NotImplementedError
+
+    def _matrix(self, name: str, shape: tuple[Any, Any]) -> Any:
         """A matrix of unknown entries."""
         raise NotImplementedError
 
-    def identity(self, size: Any) -> Any:
+    def _identity(self, size: Any) -> Any:
         raise NotImplementedError
 
-    def at(self, expression: Any, **values: Any) -> Any:
-        """`expression` with values for the matrices named."""
-        raise NotImplementedError
+    def _derivative(self, formula: Any, by: Any) -> Any:
+        """sympy's derivative of a polynomial. By z, it also goes through g and g'."""
+        rates = {z: 1, g: slope, slope: bend} if by == z else {by: 1}
+        return sum(formula.diff(self.ring(symbol)) * self.ring(rate) for symbol, rate in rates.items())
 
 
 class AtEverySize(Derivatives):
@@ -49,90 +61,95 @@ class AtEverySize(Derivatives):
     """
 
     def __init__(self) -> None:
-        super().__init__(*sp.symbols("n K", positive=True, integer=True))
-        rule, memory, target, x = sp.symbols("rule memory target x", real=True)
-        loss, row = model.row_loss(rule, memory, target, _GATE), (rule, memory, z)
-        self._vectors = {rule: self.phi * self.q, memory: b * self.m, target: self.y}
+        n, k = sp.symbols("n K", positive=True, integer=True)
+        rule, memory, target = sp.symbols("rule memory target", real=True)
+        # 1 / n counts as one more unknown. That can only fail to show a zero.
+        super().__init__(n, k, PolyRing([rule, memory, target, 1 / n, k, *_NUMBERS], sp.QQ))
+        loss, row = self.ring(model.row_loss(rule, memory, target, g)), (rule, memory, z)
         maps = self.phi, b * self.identities[1]
-        by_q, by_m = (self._vector(loss.diff(one)) for one in row[:2])
-        means = maps[0].T * by_q, maps[1].T * by_m, self._sum(loss.diff(z))
-        block = [
-            [
-                left.T * right * self._constant(loss.diff(one, other))
-                for right, other in zip(maps, row, strict=False)
-            ]
-            for left, one in zip(maps, row, strict=False)
-        ]
-        border = [left.T * self._vector(loss.diff(one, z)) for left, one in zip(maps, row, strict=False)]
-        sums = [
-            [*block[0], border[0]],
-            [*block[1], border[1]],
-            [border[0].T, border[1].T, self._sum(loss.diff(z, 2))],
-        ]
 
-        self.gradient, self.hessian = [], [[entry / self.n for entry in line] for line in sums]
+        def lifted(*by: int) -> Any:
+            """The mean over the rows of the loss's derivative by the blocks numbered `by`, in rising order."""
+            formula = reduce(self._derivative, (row[block] for block in by), loss)
+            # Each term is a product of two sides: the map of each of q and m in `by`, and then vectors.
+            through = [maps[block] for block in by if block < 2]
+            terms = self._terms(formula, [self.phi * self.q, b * self.m, self.y], 2 - len(through))
+            sides = ([*through, *vectors, coefficient] for vectors, coefficient in terms)
+            return reduce(add, (left.T * right * coefficient for left, right, coefficient in sides)) / n
+
+        self.gradient = [lifted(i) for i in range(3)]
+        self.hessian = [[lifted(i, j) if i <= j else lifted(j, i).T for j in range(3)] for i in range(3)]
         for at, strength in enumerate((lambda_q, lambda_m, lambda_z)):
-            decay = model.decay(strength, x)
-            [(_, rate)] = _terms(decay.diff(x), [x], 1)
-            self.gradient.append(means[at] / self.n + rate * self.state[at])
-            self.hessian[at][at] += decay.diff(x, 2) * self.identities[at]
-
-    def matrix(self, name: str, rows: Any, columns: Any = 1) -> Any:
-        return sp.MatrixSymbol(name, rows, columns)
-
-    def identity(self, size: Any) -> Any:
-        return sp.Identity(size)
+            by_itself = self._derivative(self.ring(model.decay(strength, rule)), rule)
+            [([coordinates], rate)] = self._terms(by_itself, [self.state[at]], 1)
+            self.gradient[at] += coordinates * rate
+            self.hessian[at][at] += self.identities[at] * self._derivative(by_itself, rule)
 
     def at(self, expression: Any, **values: Any) -> Any:
-        return expression.xreplace({getattr(self, name): value for name, value in values.items()})
+        matrices = {name: getattr(self, name) for name in _shapes(self.n, self.k)} | values
+        total = 0 * expression
+        for word, coefficient in expression.terms.items():
+            factors = (matrices[name].T if transposed else matrices[name] for name, transposed in word)
+            total += reduce(mul, factors, self._identity(expression.shape[0]) * coefficient)
+        return total
 
-    def _constant(self, formula: Any) -> Any:
-        """A formula that is the same in every row."""
-        [(_, value)] = _terms(formula, list(self._vectors), 0)
-        return value
+    def _matrix(self, name: str, shape: tuple[Any, Any]) -> Any:
+        return Words(self.ring, shape, [(((name, False),), self.ring.one)])
 
-    def _vector(self, formula: Any) -> Any:
-        """A linear formula, in every row."""
-        return sp.MatAdd(*(c * self._vectors[one] for (one,), c in _terms(formula, list(self._vectors), 1)))
+    def _identity(self, size: Any) -> Any:
+        return Words(self.ring, (size, size), [((), self.ring.one)])
 
-    def _sum(self, formula: Any) -> Any:
-        """A quadratic formula, summed over the rows."""
-        terms = _terms(formula, list(self._vectors), 2)
-        return sp.MatAdd(*(c * self._vectors[one].T * self._vectors[other] for (one, other), c in terms))
+    def _terms(self, formula: Any, vectors: list[Expanded], degree: int) -> list[tuple[list[Any], Any]]:
+        """Each term's coefficient, and the `vectors` that stand for the row's numbers in it."""
+        terms = []
+        for powers, number in formula.terms():
+            if sum(powers[:3]) != degree:
+                raise ValueError(f"{formula} is not homogeneous of degree {degree}, so it cannot be lifted")
+            factors = [vector for vector, power in zip(vectors, powers, strict=False) for _ in range(power)]
+            terms.append((factors, self.ring({(0, 0, 0, *powers[3:]): number})))
+        return terms
 
 
 class AtOneSize(Derivatives):
     """sympy differentiates the whole objective by each entry of the state."""
 
     def __init__(self, n: int, k: int) -> None:
-        super().__init__(n, k)
-        state, blocks = [*self.q, *self.m, z], (slice(k), slice(k, k + n), slice(k + n, k + n + 1))
-        value = model.objective(self.phi, self.y, self.q, self.m, _GATE)
-        gradient = sp.Matrix([value]).jacobian(state).T
-        hessian = sp.zeros(len(state))
-        for i, entry in enumerate(gradient):
-            for j in range(i + 1):
-                hessian[i, j] = hessian[j, i] = entry.diff(state[j]).xreplace(_NAMES)
-        self.gradient = [gradient[rows, :].xreplace(_NAMES) for rows in blocks]
-        self.hessian = [[hessian[rows, columns] for columns in blocks] for rows in blocks]
+        self.symbols = {
+            name: model.column(name, rows * columns).reshape(rows, columns)
+            for name, (rows, columns) in _shapes(n, k).items()
+        }
+        entries = [entry for matrix in self.symbols.values() for entry in matrix]
+        super().__init__(n, k, PolyRing([*entries, *_NUMBERS], sp.QQ))
+        phi, y, m, q, *_ = self.symbols.values()
+        value, blocks = self.ring(model.objective(phi, y, q, m, g)), (list(q), list(m), [z])
 
-    def matrix(self, name: str, rows: Any, columns: Any = 1) -> Any:
-        return model.column(name, rows * columns).reshape(rows, columns)
+        def jacobian(formulas: list[Any], by: list[Any]) -> Entries:
+            pairs = product(enumerate(formulas), enumerate(by))
+            terms = (((i, j), self._derivative(formula, one)) for (i, formula), (j, one) in pairs)
+            return Entries(self.ring, (len(formulas), len(by)), terms)
 
-    def identity(self, size: Any) -> Any:
-        return sp.eye(size)
+        self.gradient = [jacobian([value], block).T for block in blocks]
+        self.hessian = [
+            [jacobian([self._derivative(value, one) for one in rows], columns) for columns in blocks]
+            for rows in blocks
+        ]
 
     def at(self, expression: Any, **values: Any) -> Any:
-        pairs = (zip(getattr(self, name), value, strict=True) for name, value in values.items())
-        return expression.xreplace({symbol: value for pair in pairs for symbol, value in pair})
+        return expression.with_values(
+            {
+                self.symbols[name][key]: value.terms.get(key, 0)
+                for name, value in values.items()
+                for key in getattr(self, name).terms
+            }
+        )
+
+    def _matrix(self, name: str, shape: tuple[Any, Any]) -> Any:
+        keys = product(*map(range, shape))
+        return Entries(self.ring, shape, ((key, self.ring(self.symbols[name][key])) for key in keys))
+
+    def _identity(self, size: Any) -> Any:
+        return Entries(self.ring, (size, size), (((i, i), self.ring.one) for i in range(size)))
 
 
-def _terms(formula: Any, numbers: list[Any], degree: int) -> list[tuple[list[Any], Any]]:
-    """The factors and the coefficient of each term. Only terms of this degree can be lifted."""
-    terms = [
-        ([number for number, power in zip(numbers, powers, strict=True) for _ in range(power)], coefficient)
-        for powers, coefficient in sp.Poly(formula.xreplace(_NAMES), *numbers).terms()
-    ]
-    if any(len(factors) != degree for factors, _ in terms):
-        raise ValueError(f"{formula} is not homogeneous of degree {degree}, so it cannot be lifted")
-    return terms
+def _shapes(n: Any, k: Any) -> dict[str, tuple[Any, Any]]:
+    return {"phi": (n, k), "y": (n, 1), "m": (n, 1), "q": (k, 1), "theta": (k, 1), "a_over_b": (k, 1)}

@@ -11,14 +11,12 @@ from typing import Any
 
 import sympy as sp
 
-from gateclock.certificates.gated.derivatives import AtEverySize, AtOneSize, Derivatives, bend, g, slope
-from gateclock.certificates.gated.expansion import vanishes
+from gateclock.certificates.gated.derivatives import AtEverySize, AtOneSize, Derivatives, bend, c_over_b, g, gamma, slope
 from gateclock.certificates.gated.objective import b, beta, eta, gate, lambda_m, lambda_q, lambda_z, p, z
 from gateclock.certificates.records import Identity
 
 SIZES = ((1, 1), (1, 2), (3, 2))  # (n, K): the scalar task, n < K, and n > K with room outside the span
 
-gamma = sp.Symbol("gamma", real=True)
 Difference = Callable[[Derivatives], list[Any]]
 
 
@@ -31,27 +29,26 @@ def update_rules(d: Derivatives) -> list[Any]:
 
 def closure_in_span(d: Derivatives) -> list[Any]:
     """With B m = Phi a and y = Phi theta, the rows enter only through G."""
-    a_over_b, gram, mu = d.matrix("a", d.k), d.phi.T * d.phi / d.n, b**2 / d.n
-    a = b * a_over_b  # so that nothing is divided by B
+    gram, mu = d.phi.T * d.phi / d.n, b**2 / d.n
+    a = b * d.a_over_b  # so that nothing is divided by B
     e = (1 - g) * a + g * d.q - d.theta
     q = (1 - eta * lambda_q) * d.q - eta * g * gram * e
     next_a = (1 - eta * lambda_m) * a - eta * mu * (1 - g) * e
     next_z = (1 - eta * lambda_z) * d.state[2] - eta * slope * (d.q - a).T * gram * e
-    full = [d.at(part, m=d.phi * a_over_b, y=d.phi * d.theta) for part in _stepped(d)]
+    full = [d.at(part, m=d.phi * d.a_over_b, y=d.phi * d.theta) for part in _stepped(d)]
     return _less([full[0], b * full[1], full[2]], [q, d.phi * next_a, next_z])
 
 
 def closure_out_of_span(d: Derivatives) -> list[Any]:
     """With B m = Phi a + c y, the rows enter only through the Gram matrix of (Phi, y)."""
-    a_over_b, c_over_b = d.matrix("a", d.k), sp.Symbol("c", real=True)
-    a, c, mu = b * a_over_b, b * c_over_b, b**2 / d.n
+    a, c, mu = b * d.a_over_b, b * c_over_b, b**2 / d.n
     gram, cross, power = d.phi.T * d.phi / d.n, d.phi.T * d.y / d.n, d.y.T * d.y / d.n
     e, f = (1 - g) * a + g * d.q, (1 - g) * c - 1  # the residual is Phi e + f y
     on_rules, on_target = gram * e + f * cross, cross.T * e + f * power
     q = (1 - eta * lambda_q) * d.q - eta * g * on_rules
     next_a, next_c = ((1 - eta * lambda_m) * x - eta * mu * (1 - g) * miss for x, miss in ((a, e), (c, f)))
     next_z = (1 - eta * lambda_z) * d.state[2] - eta * slope * ((d.q - a).T * on_rules - c * on_target)
-    full = [d.at(part, m=d.phi * a_over_b + c_over_b * d.y) for part in _stepped(d)]
+    full = [d.at(part, m=d.phi * d.a_over_b + c_over_b * d.y) for part in _stepped(d)]
     return _less([full[0], b * full[1], full[2]], [q, d.phi * next_a + next_c * d.y, next_z])
 
 
@@ -80,14 +77,14 @@ def beyond_gauss_newton(d: Derivatives, jacobian: tuple[Any, Any, Any]) -> list[
         for line, left in zip(d.hessian, jacobian, strict=True)
     ]
     for at, strength in enumerate((lambda_q, lambda_m, lambda_z)):
-        [rest[at][at]] = _less([rest[at][at]], [strength * d.identities[at]])
+        rest[at][at] -= strength * d.identities[at]
     return rest
 
 
 def at_zero_risk(d: Derivatives, expression: Any) -> Any:
     """At the paper's point, with q free and theta = gamma q, so that nothing is divided."""
     there = d.at(expression, m=0 * d.m, y=gamma * d.phi * d.q)
-    return there.xreplace({z: 0, lambda_q: 0, g: gamma, slope: p * beta * gamma / 2})
+    return there.with_values({z: 0, lambda_q: 0, g: gamma, slope: p * beta * gamma / 2})
 
 
 def _paths(d: Derivatives) -> tuple[Any, Any]:
@@ -100,18 +97,16 @@ def _stepped(d: Derivatives) -> list[Any]:
 
 
 def _less(lefts: list[Any], rights: list[Any]) -> list[Any]:
-    """Matrix symbols are left uncollected, since `vanishes` does that far more quickly than sympy."""
-    return [
-        left - right if isinstance(left, sp.MatrixBase) else sp.MatAdd(left, sp.MatMul(-1, right))
-        for left, right in zip(lefts, rights, strict=True)
-    ]
+    return [left - right for left, right in zip(lefts, rights, strict=True)]
 
 
 def gate_derivatives() -> list[Any]:
     s, power = 1 / (1 + sp.exp(-beta * z)), gate()
     first, second = p * beta * (1 - s), p * beta**2 * (1 - s) * (p * (1 - s) - s)
-    differences = power.diff(z) / power - first, power.diff(z, 2) / power - second, power.subs(z, 0) - 2**-p
-    return [sp.cancel(sp.powsimp(sp.expand_power_base(difference))) for difference in differences]
+    rate = power.diff(z)  # asked for both at once, sympy would spend a while tidying the second
+    differences = rate / power - first, rate.diff(z) / power - second, power.subs(z, 0) - 2**-p
+    tail = sp.Symbol("tail", positive=True)  # what holds for every positive number holds for an exponential
+    return [sp.cancel(difference.subs(sp.exp(-beta * z), tail)) for difference in differences]
 
 
 CLAIMS: dict[str, tuple[str, Difference]] = {
@@ -143,7 +138,7 @@ def derived(size: tuple[int, int] | None) -> Derivatives:
 
 
 def prove(name: str, statement: str, difference: Difference) -> Identity:
-    proved = all(vanishes(difference(derived(size))) for size in (None, *SIZES))
+    proved = not any(gap.terms for size in (None, *SIZES) for gap in difference(derived(size)))
     sizes = ", ".join(map(str, SIZES))
     scope = f"every n and K, cross-checked at {sizes}; symbolic data and settings; every gate power p"
     return Identity(name=name, statement=statement, scope=scope, proved=proved)
@@ -154,21 +149,18 @@ def prove_identities() -> list[Identity]:
         name="gate derivatives",
         statement="g(0) = 2^-p, g' = p beta g (1 - s) and g'' = beta g' (p (1 - s) - s)",
         scope="symbolic beta and z; every gate power p",
-        proved=vanishes(gate_derivatives()),
+        proved=all(difference == 0 for difference in gate_derivatives()),
     )
     return [derivatives, *(prove(name, *claim) for name, claim in CLAIMS.items())]
 
 
 def hessian_mathml() -> str:
     """The Hessian that sympy derives for the scalar task at the paper's point, as a <math> element."""
-    d = derived((1, 1))
+    d = AtOneSize(1, 1)
     mu, theta = sp.symbols("mu theta", positive=True)
-    scalar = {d.phi[0]: 1, d.q[0]: theta / gamma, b: sp.sqrt(mu)}
-    entries = (
-        at_zero_risk(d, sp.Matrix([[block[0] for block in line] for line in d.hessian]))
-        .xreplace(scalar)
-        .applyfunc(_tidy)
-    )
+    scalar = {d.symbols["phi"][0]: 1, d.symbols["q"][0]: theta / gamma, b: sp.sqrt(mu)}
+    blocks = [[at_zero_risk(d, block).terms[0, 0].as_expr() for block in line] for line in d.hessian]
+    entries = sp.Matrix(blocks).xreplace(scalar).applyfunc(_tidy)
     body = sp.mathml(entries, printer="presentation", mat_delim="")
     # Ruled sides, since a browser stretches brackets only where a mathematics font is installed.
     table = '<mtable displaystyle="true" style="border: solid; border-width: 0 1.5px; border-radius: 10px">'

@@ -10,9 +10,8 @@ from catalogue.plain import train
 import gateclock
 from gateclock.engines.gated.exact import exact
 from gateclock.engines.gated.reduced import path, reduced
-from gateclock.properties.gated import cases, named_runs, terms
+from gateclock.properties.gated import cases, geometry, named_runs, terms
 from gateclock.properties.gated.bounds import allowance
-from gateclock.properties.gated.geometry import Geometry
 from gateclock.properties.gated.model import MODEL
 from gateclock.properties.trial import Rounding, norm
 
@@ -125,7 +124,9 @@ def test_the_amplification_bounds_the_norm_of_the_real_jacobian():
         x = np.concatenate([problem.start.q, problem.start.m, [problem.start.z]])
         jacobian = np.array([(step(x + 1e-6 * e) - step(x - 1e-6 * e)) / 2e-6 for e in np.eye(len(x))])
         true = np.linalg.norm(jacobian, 2)
-        bound = Geometry(problem, path(problem, 0)).hessian.amplification(problem.eta)[0]
+        run = geometry.geometry_of(problem, path(problem, 0))
+        hessian = np.empty((6, len(run.sigma)))
+        bound = geometry.amplification(hessian, geometry.point_at(run, 0, hessian), problem.eta)
         assert bound >= true - 1e-7
         assert true > 1.001 or bound < 1.01 or np.linalg.eigvalsh(jacobian).min() < -1
 

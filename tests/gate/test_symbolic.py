@@ -4,7 +4,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-import sympy as sp
 import torch
 
 from gate.references import random_problem
@@ -38,8 +37,11 @@ def true_of_the_small_sizes_only(d):
 
 
 def true_of_numbers_only(d):
-    a = d.matrix("a", d.k)
-    return [a * d.q.T - d.q * a.T]
+    return [d.theta * d.q.T - d.q * d.theta.T]
+
+
+def vanishes(differences):
+    return not any(difference.terms for difference in differences)
 
 
 @pytest.mark.parametrize(
@@ -48,14 +50,23 @@ def true_of_numbers_only(d):
 )
 def test_a_wrong_identity_is_found_unproved_by_the_lifting_alone(difference):
     assert not symbolic.prove("wrong", "", difference).proved
-    assert not symbolic.vanishes(difference(symbolic.derived(None)))
+    assert not vanishes(difference(symbolic.derived(None)))
+
+
+@pytest.mark.parametrize("size", [None, (3, 2)])
+def test_matrices_whose_shapes_do_not_fit_are_refused(size):
+    d = symbolic.derived(size)
+    with pytest.raises(ValueError, match="cannot multiply"):
+        d.phi * d.y
+    with pytest.raises(ValueError, match="cannot add"):
+        d.q - d.m
 
 
 def test_the_small_sizes_catch_a_lifting_that_agrees_with_a_wrong_formula(monkeypatch):
     honest = objective.objective
     monkeypatch.setattr(objective, "objective", lambda phi, y, q, m, g: honest(phi, y, q, m, g) + q[0] ** 2)
     monkeypatch.setattr(symbolic, "derived", cache(symbolic.derived.__wrapped__))
-    assert symbolic.vanishes(symbolic.update_rules(symbolic.derived(None)))
+    assert vanishes(symbolic.update_rules(symbolic.derived(None)))
     assert not symbolic.prove("", "", symbolic.update_rules).proved
 
 
@@ -98,10 +109,21 @@ def test_the_lifted_hessian_is_torchs_at_any_size(seed):
     values |= {objective.z: start.z, objective.b: (problem.mu * problem.n) ** 0.5}
     for order, symbol in enumerate((symbolic.g, symbolic.slope, symbolic.bend)):
         values[symbol] = objective.gate().diff(objective.z, order).subs(values)
-    arrays = {d.phi: problem.phi_train, d.y: problem.y_train, d.q: start.q, d.m: start.m}
-    values |= {symbol: sp.ImmutableMatrix(array) for symbol, array in arrays.items()}
-    values |= {d.n: sp.Integer(problem.n), d.k: sp.Integer(problem.k)}
-    blocks = [[np.array(b.xreplace(values).doit().as_explicit(), float) for b in line] for line in d.hessian]
+    values[d.n] = problem.n
+    arrays = {"phi": problem.phi_train, "y": problem.y_train, "q": start.q, "m": start.m}
+
+    def value_of(block):
+        rows, columns = ({d.n: problem.n, d.k: problem.k, 1: 1}[size] for size in block.shape)
+        total = np.zeros((rows, columns))
+        for word, coefficient in block.terms.items():
+            term = float(coefficient.as_expr().subs(values)) * np.eye(rows)
+            for name, transposed in word:
+                matrix = arrays[name].reshape(len(arrays[name]), -1)
+                term = term @ (matrix.T if transposed else matrix)
+            total += term
+        return total
+
+    blocks = [list(map(value_of, line)) for line in d.hessian]
     assert np.block(blocks) == pytest.approx(torch_hessian(problem), rel=1e-11, abs=1e-13)
 
 

@@ -8,9 +8,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from numba.extending import register_jitable
-
 from gateclock.support.arrays import Array
+from gateclock.support.jit import allow_in_kernels
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 Reals = TypeVar("Reals", float, Array)
@@ -24,7 +23,8 @@ _SLACK = 2.0**-40  # room for thousands of roundings
 
 def jitable(function: FunctionT) -> FunctionT:
     """Leave a function as plain Python, and let kernels call it too."""
-    return register_jitable(error_model="numpy", _nrt=False)(function)
+    allow_in_kernels(function, forceinline=True)
+    return function
 
 
 class Bound(NamedTuple):
