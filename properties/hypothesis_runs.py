@@ -3,13 +3,16 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
-from hypothesis.strategies import SearchStrategy
+from hypothesis.strategies import SearchStrategy, integers, lists
+
+from gateclock.support.collector import collector_paused
 
 ValueT = TypeVar("ValueT")
 
@@ -50,6 +53,13 @@ def drawn(strategy: SearchStrategy[Any], count: int) -> list[Any]:
     values: list[Any] = []
     for_each_draw(strategy, values.append, count, 0)
     return values
+
+
+@cache
+@collector_paused()
+def start_hypothesis() -> None:
+    """Its first draws in a process parse the local modules and collect garbage, scanning sympy and torch."""
+    drawn(lists(integers(), min_size=100), 2)
 
 
 @contextmanager

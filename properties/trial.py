@@ -64,7 +64,7 @@ class Comparison:
 
     @property
     def ratio(self) -> float:
-        """The gap over the allowance, as `_ratios` gives it for arrays."""
+        """The gap over the allowance."""
         if self.gap == 0 or self.allowed == math.inf:
             return 0.0
         ratio = abs(float(self.gap) / float(self.allowed)) if self.allowed else math.inf
@@ -134,31 +134,23 @@ class Trial:
         One number for `allowed` bounds the gap's 2-norm, and an array bounds each entry. An infinite bound
         leaves its entries undecided. `note` follows the quantity's name in a message.
         """
-        ours, theirs, gaps = _gaps(quantity, got, expected)
-        bounds = _bounds(quantity, allowed)
-        if not self._decides(quantity, bounds, gaps):
-            return
-        if bounds.ndim == 0:
-            worst = int(np.argmax(gaps))
-            gap, bound = norm(gaps), float(bounds)
-        else:
-            bounds = np.broadcast_to(bounds, gaps.shape)
-            worst = int(np.argmax(np.where(bounds < math.inf, _ratios(gaps, bounds), -1.0)))
-            gap, bound = float(gaps.flat[worst]), float(bounds.flat[worst])
-        index = tuple(map(int, np.unravel_index(worst, gaps.shape)))
-        values = float(ours[index]), float(theirs[index])
-        self.record(Comparison(quantity + note, step, index, *values, gap, bound), quantity)
+        ours, theirs, gaps, bounds = _gaps(quantity, got, expected, allowed)
+        if self._decides(quantity, bounds, gaps):
+            worst = int((_ratios(gaps, bounds) if bounds.ndim else gaps).argmax())
+            index = tuple(map(int, np.unravel_index(worst, gaps.shape)))
+            gap, bound = (gaps[index], bounds[index]) if bounds.ndim else (norm(gaps), bounds)
+            values = map(float, (ours[index], theirs[index], gap, bound))
+            self.record(Comparison(quantity + note, step, index, *values), quantity)
 
     def compare_curve(self, quantity: str, got: Any, expected: Any, allowed: Any, *, note: str = "") -> None:
         """As `compare`, for entry t after t updates. It records the first step out of bounds, if any."""
-        ours, theirs, gaps = _gaps(quantity, got, expected)
-        bounds = np.broadcast_to(_bounds(quantity, allowed), gaps.shape)
-        if not self._decides(quantity, bounds, gaps):
-            return
-        ratios = np.where(bounds < math.inf, _ratios(gaps, bounds), -1.0)
-        t = int(np.argmax(ratios > 1) if ratios.max() > 1 else np.argmax(ratios))
-        values = (float(column[t]) for column in (ours, theirs, gaps, bounds))
-        self.record(Comparison(quantity + note, t, (), *values), quantity)
+        ours, theirs, gaps, bounds = _gaps(quantity, got, expected, allowed)
+        if self._decides(quantity, bounds, gaps):
+            ratios = _ratios(gaps, bounds)
+            t = int(ratios.argmax())
+            t = int((ratios > 1).argmax()) if ratios[t] > 1 else t
+            values = map(float, (ours[t], theirs[t], gaps[t], bounds[t] if bounds.ndim else bounds))
+            self.record(Comparison(quantity + note, t, (), *values), quantity)
 
     def require(self, holds: bool, quantity: str, message: str, *, step: int) -> None:
         """A claim `quantity` with no gap to measure at `step`. Unless it `holds`, `message` says why."""
@@ -176,7 +168,7 @@ class Trial:
     def record(self, comparison: Comparison, quantity: str | None = None) -> None:
         """Add a `comparison` that the test worked out itself. It decides `quantity`, by default its own."""
         quantity = comparison.quantity if quantity is None else quantity
-        if _bounds(quantity, comparison.allowed) == math.inf:
+        if _least(quantity, comparison.allowed) == math.inf:
             self.undecided(quantity)
         else:
             self.decided.add(quantity)
@@ -189,10 +181,10 @@ class Trial:
         return max(self.comparisons, key=lambda c: (c.ratio, c.allowed), default=None)
 
     def _decides(self, quantity: str, bounds: Array, gaps: Array) -> bool:
-        if not gaps.size or bounds.min() == math.inf:
+        if _least(quantity, bounds.min(initial=math.inf)) == math.inf or not gaps.size:
             self.undecided(quantity)
             return False
-        if bounds.max() == math.inf:
+        if bounds.ndim and bounds.max() == math.inf:
             self.not_checked.add(f"the entries of {quantity} whose bound is infinite")
         return True
 
@@ -202,19 +194,15 @@ def infinite_if_nan(bound: Any) -> Any:
     return np.where(np.isnan(bound), math.inf, bound)
 
 
-def norm(values: ArrayLike, axis: int | None = None) -> Any:
-    """The 2-norm, safe where the squares would underflow or overflow."""
-    sizes = np.abs(np.asarray(values, dtype=float))
-    if axis is None and sizes.size <= 64:
-        return math.hypot(*sizes.ravel().tolist())
-    if sizes.size and sizes.min(initial=1.0, where=sizes != 0) > 1e-140 and sizes.max() < 1e140:
-        roots = np.sqrt(np.square(sizes).sum(axis=axis))
-        return float(roots) if axis is None else roots
-    peak = sizes.max(axis=axis, keepdims=True, initial=0.0)
-    scale = np.where((peak > 0) & np.isfinite(peak), peak, 1.0)
-    with np.errstate(over="ignore", under="ignore"):
-        result = np.squeeze(scale, axis) * np.sqrt(np.square(sizes / scale).sum(axis=axis))
-    return float(result) if axis is None else result
+def norm(values: ArrayLike) -> float:
+    """The 2-norm of `values`, safe where the squares would underflow or overflow."""
+    entries = np.asarray(values, dtype=float).ravel()
+    if entries.size <= 64:
+        return math.hypot(*entries.tolist())
+    if not 0 < (peak := float(np.abs(entries).max())) < math.inf:
+        return peak
+    with np.errstate(under="ignore"):
+        return peak * math.sqrt(np.square(entries / peak).sum())
 
 
 def read_numbers(values: Any) -> Array:
@@ -227,32 +215,33 @@ def read_numbers(values: Any) -> Array:
     return np.asarray(array, dtype=float)
 
 
-def _bounds(quantity: str, allowed: Any) -> Array:
-    bounds = np.asarray(allowed) if isinstance(allowed, float) else read_numbers(allowed)
-    if not (least := bounds.min(initial=0.0)) >= 0:
+def _least(quantity: str, least: float) -> float:
+    if not least >= 0:
         raise InputError(
             f"the bound on {quantity} is {least:g}; a bound is at least 0, and infinite where it gives out"
         )
-    return bounds
+    return least
 
 
-def _gaps(quantity: str, got: Any, expected: Any) -> tuple[Array, Array, Array]:
-    ours, theirs = read_numbers(got), read_numbers(expected)
+@np.errstate(all="ignore")
+def _gaps(quantity: str, got: Any, expected: Any, allowed: Any) -> tuple[Array, Array, Array, Array]:
+    """Both sides, their gaps, and one bound or a bound for each gap."""
+    ours, theirs, bounds = read_numbers(got), read_numbers(expected), read_numbers(allowed)
     if ours.shape != theirs.shape:
         raise Fault(FailureKind.MALFORMED, f"{quantity} has shape {ours.shape}, not {theirs.shape}")
-    with np.errstate(all="ignore"):
-        gaps = np.abs(ours - theirs)
+    gaps = np.abs(ours - theirs)
     # An infinity equals itself, as in masked logits. NaN equals nothing, not even NaN.
-    if np.isnan(gaps).any():
+    if math.isnan(gaps.sum()):
         gaps = np.where(np.isnan(gaps), np.where(ours == theirs, 0.0, np.inf), gaps)
     left, right = large_integers(got, ours), large_integers(expected, theirs)
     if left is not None and right is not None:
         # Float64 would round two such counters or hashes to one number, so Python's integers subtract them.
         gaps = np.asarray(abs(left.astype(object) - right.astype(object)), dtype=float)
-    return ours, theirs, gaps
+    fits = bounds.shape in ((), gaps.shape)
+    return ours, theirs, gaps, bounds if fits else np.broadcast_to(bounds, gaps.shape)
 
 
-def _ratios(gaps: Any, bounds: Any) -> Any:
-    with np.errstate(all="ignore"):
-        ratios = np.where((gaps == 0) | (bounds == math.inf), 0.0, np.abs(gaps / bounds))
-    return np.where(np.isnan(ratios), math.inf, ratios)
+@np.errstate(all="ignore")
+def _ratios(gaps: Array, bounds: Array) -> Array:
+    """Each gap over its bound, or -1 where the bound is infinite. Only 0 / 0 gives a NaN otherwise."""
+    return np.where(bounds < math.inf, np.fmax(np.abs(gaps / bounds), 0.0), -1.0)

@@ -19,7 +19,7 @@ import numpy as np
 from gateclock.engines.adapter import Claims, Engine, Unsupported, batch_of, claims_of, conditions_of
 from gateclock.properties.findings import FailureKind, Fault
 from gateclock.support.errors import InputError
-from gateclock.support.loading import source_hash, user_modules
+from gateclock.support.loading import source_hash
 from gateclock.support.trees import copied, first_difference, shapes
 
 Reader = Callable[[Any, Any, int], Any]
@@ -68,11 +68,6 @@ class Watched:
         self.description = Description(
             claims_of(engine), batch_of(engine) is not None, source_hash(engine), address_of(engine)
         )
-
-    @property
-    def modules(self) -> dict[str, str]:
-        """The fingerprint of the user's modules in the engine's process."""
-        return user_modules()
 
     def call(self, problems: Sequence[Any], steps: int, batched: bool) -> list[Any]:
         """A copy of the result of `steps` updates for each of `problems`. Raises Declined or a Fault."""
@@ -131,6 +126,8 @@ class Watched:
 
     def _require_earlier_results_intact(self) -> None:
         for earlier in self._earlier:
+            if first_difference(earlier.copy, earlier.result) is None:
+                continue  # a result in float64 NumPy need not be read again to be compared
             try:
                 changed = first_difference(
                     earlier.copy, self._copy(earlier.result, earlier.problem, earlier.steps)

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,6 @@ Array = NDArray[np.float64]
 
 def as_array(name: str, value: Any, shape: tuple[int | None, ...]) -> Array:
     """A C-contiguous float64 copy of a NumPy, torch or JAX array. None in `shape` allows any length."""
-    if type(value) is np.ndarray and value.dtype == np.float64 and value.shape == shape:
-        return value.copy()  # a check reads some fifty thousand such arrays
     if hasattr(value, "detach"):  # torch refuses to convert a tensor on a GPU or in a graph
         value = value.detach().cpu().double().numpy()
     try:
@@ -25,11 +24,11 @@ def as_array(name: str, value: Any, shape: tuple[int | None, ...]) -> Array:
     if given.dtype.kind not in "biuf":
         kind = given.dtype.name if isinstance(value, np.ndarray) else type(value).__name__
         raise InputError(f"{name} must hold real numbers, not {kind}")
-    if given.ndim != len(shape) or any(
-        want not in (None, got) for want, got in zip(shape, given.shape, strict=True)
+    if given.shape != shape and (
+        given.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, given.shape, strict=True))
     ):
         raise InputError(f"{name} has shape {given.shape}, not {str(shape).replace('None', 'any')}")
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore") if given.itemsize > 8 else nullcontext():  # a long double may not fit
         return np.array(given, dtype=np.float64, order="C")
 
 

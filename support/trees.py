@@ -26,7 +26,8 @@ from gateclock.support.tensors import (
 
 TreeT = TypeVar("TreeT")
 # Most leaves are of these types. A check walks some ten thousand trees, so they are tested for first.
-_PLAIN = (np.ndarray, float, int, str, types.NoneType)
+_ATOMS = {float, int, str, types.NoneType}
+_PLAIN = (np.ndarray, *_ATOMS)
 
 
 def branches_of(tree: Any) -> dict[Any, Any] | None:
@@ -50,8 +51,10 @@ def leaves(tree: Any, path: str = "") -> list[tuple[str, Any]]:
         return [(path, tree)]
     found: list[tuple[str, Any]] = []
     for name, branch in branches.items():
-        below = _joined(path, name)
-        found += [(below, branch)] if isinstance(branch, _PLAIN) else leaves(branch, below)
+        if isinstance(branch, _PLAIN):
+            found.append((f"{path}.{name}" if path else str(name), branch))
+        else:
+            found += leaves(branch, _joined(path, name))
     return found
 
 
@@ -66,14 +69,13 @@ def first_difference(one: Any, other: Any, path: str = "") -> str | None:
     ours, theirs = branches_of(one), branches_of(other)
     if ours is None or theirs is None:
         return None if ours is theirs and _same_bits(one, other) else path
-    for name in ours | theirs:
-        if name not in ours or name not in theirs:
+    for name, branch in ours.items():
+        if name not in theirs:
             return _joined(path, name)
-        if ours[name] is theirs[name]:  # as numbers and text are, in a copy
-            continue
-        if (found := first_difference(ours[name], theirs[name], _joined(path, name))) is not None:
-            return found
-    return None
+        # In a copy, numbers and text are the same objects.
+        if branch is not theirs[name] and (found := first_difference(branch, theirs[name], str(name))) is not None:
+            return _joined(path, found)
+    return _joined(path, next(name for name in theirs if name not in ours)) if len(theirs) > len(ours) else None
 
 
 def copied(tree: TreeT) -> TreeT:
@@ -91,14 +93,26 @@ def copied(tree: TreeT) -> TreeT:
             made[id(memory)] = memory.clone()
         return layout.over(made[id(memory)], None if grad is None else copy_tensor(grad))
 
-    for _, leaf in leaves(tree):
-        if is_strided_array(leaf):
-            layout, memory = split_array(leaf)
-            made[id(leaf)] = layout.over(memory)
-        elif not isinstance(leaf, _PLAIN) and is_tensor(leaf) and id(leaf) not in made:
-            made[id(leaf)] = copy_tensor(leaf)
-    # deepcopy takes from its memo whatever has been copied already, and rebuilds every kind of container.
-    return copy.deepcopy(tree, made)
+    def copy_of(node: Any) -> Any:
+        if id(node) in made:
+            return made[id(node)]
+        if is_strided_array(node):
+            layout, memory = split_array(node)
+            twin = layout.over(memory)
+        elif type(node) is np.ndarray and not node.dtype.hasobject:
+            twin = node.copy()
+        elif is_tensor(node):
+            twin = copy_tensor(node)
+        else:
+            parts = {name: copy_of(b) for name, b in (branches_of(node) or {}).items() if type(b) not in _ATOMS}
+            if tuple(getattr(node, "__dict__", ())) == _field_names(type(node)):
+                vars(twin := copy.copy(node)).update(parts)
+            else:  # deepcopy is slower, but rebuilds any container, from the parts that it finds in its memo
+                twin = copy.deepcopy(node, made)
+        made[id(node)] = twin
+        return twin
+
+    return typing.cast(TreeT, copy_of(tree))
 
 
 def replaced(
@@ -136,23 +150,18 @@ def is_strided_array(leaf: object) -> bool:
 
 def shapes(tree: Any) -> dict[str, tuple[int, ...]]:
     """The shape of each array and tensor in `tree`, by its path."""
-    return {
-        path: tuple(leaf.shape)
-        for path, leaf in leaves(tree)
-        if isinstance(leaf, np.ndarray)
-        or (not isinstance(leaf, _PLAIN) and (is_tensor(leaf) or is_jax_array(leaf)))
-    }
+    return {path: tuple(leaf.shape) for path, leaf in leaves(tree) if _is_array(leaf)}
 
 
 def hash_into(digest: "hashlib._Hash", tree: Any) -> None:
     """Add the bits of each leaf of `tree` to `digest`."""
     for _, leaf in leaves(tree):
-        if is_tensor(leaf):
-            digest.update(as_integers(leaf).cpu().contiguous().numpy().reshape(-1).data)
-        elif isinstance(leaf, np.ndarray) or is_jax_array(leaf):
-            digest.update(np.asarray(leaf).tobytes())
-        else:
+        if not _is_array(leaf):
             digest.update(repr(leaf).encode())
+        elif is_tensor(leaf):
+            digest.update(as_integers(leaf).cpu().contiguous().numpy().reshape(-1).data)
+        else:
+            digest.update(np.asarray(leaf).tobytes())
 
 
 def read_any(result: Any, problem: object, steps: int, name: str = "the result") -> Any:
@@ -201,6 +210,10 @@ def from_plain(kind: Any, plain: Any, name: str) -> Any:
 @lru_cache(maxsize=256)
 def _field_names(kind: type) -> tuple[str, ...] | None:
     return tuple(field.name for field in dataclasses.fields(kind)) if dataclasses.is_dataclass(kind) else None
+
+
+def _is_array(leaf: object) -> bool:
+    return type(leaf) not in _ATOMS and (isinstance(leaf, np.ndarray) or is_tensor(leaf) or is_jax_array(leaf))
 
 
 def _joined(path: str, name: object) -> str:

@@ -47,11 +47,12 @@ def _run(problem: Problem, steps: int, keep: int) -> ReducedPath:
     steps, k, b = whole_number("steps", steps, least=0), problem.k, math.sqrt(problem.mu * problem.n)
     columns, target, a = _closure(problem, b)
     gram = columns.T @ columns / problem.n
-    # The triangular factor scores held-out rows at a cost that does not grow with their number.
-    heldout = np.linalg.qr(np.column_stack([problem.phi_heldout, problem.y_heldout]), mode="r")
+    heldout = np.column_stack([problem.phi_heldout, problem.y_heldout])
+    if steps > k:  # the triangular factor gives the same score, at a cost that does not grow with the rows
+        heldout = np.ascontiguousarray(np.linalg.qr(heldout, mode="r"))
     decays = problem.lambda_q, problem.lambda_m, 0.0 if problem.gate == "frozen" else problem.lambda_z
     settings = float(problem.p), problem.beta, problem.mu, problem.eta, problem.gate == "learned"
-    data = gram, target, np.ascontiguousarray(heldout), settings, decays
+    data = gram, target, heldout, settings, decays
 
     # Row t % keep holds q, a and z after t updates. The rule path uses the first K columns only.
     size, risks = len(a), np.empty((2, steps + 1))

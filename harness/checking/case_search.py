@@ -1,20 +1,21 @@
 """Trying one property on case after case, until one fails."""
 
 import math
+import sys
 import time
 from collections.abc import Iterable
-from contextlib import suppress
-from functools import partial
+from contextlib import AbstractContextManager, suppress
+from functools import lru_cache
 
 import hypothesis
 from hypothesis import Phase
 from hypothesis.errors import Flaky, InvalidArgument, Unsatisfiable
 from hypothesis.strategies import SearchStrategy
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from gateclock.checking.attempts import Attempt, Tally, attempt
 from gateclock.checking.shrinking import Budget
-from gateclock.properties.hypothesis_runs import for_each_draw
+from gateclock.properties.hypothesis_runs import for_each_draw, start_hypothesis
 from gateclock.properties.model import Case
 from gateclock.support.errors import InputError
 
@@ -27,8 +28,15 @@ class _Failed(Exception):
     """Asks Hypothesis to shrink."""
 
 
-# The matrices here are small: a second BLAS thread only spins, and takes the core from the engine's worker.
-_one_blas_thread = partial(threadpool_limits, 1, "blas")
+@lru_cache(maxsize=1)
+def _thread_pools(_modules: int) -> ThreadpoolController:
+    """Finding the libraries is slow, and only an import brings a new one."""
+    return ThreadpoolController()
+
+
+def _one_blas_thread() -> AbstractContextManager[object]:
+    """The matrices here are small: a second BLAS thread only spins, and takes the core of the engine's worker."""
+    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
 
 
 def try_each(tally: Tally, cases: Iterable[Case]) -> Attempt | None:
@@ -76,6 +84,7 @@ def try_drawn(
             hypothesis.target(worst.ratio)
 
     if count:
+        start_hypothesis()
         phases = [*[Phase.target] * steer, *[Phase.shrink] * shrinks]
         try:
             with _one_blas_thread(), suppress(_Stop, _Failed, Flaky):

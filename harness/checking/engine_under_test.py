@@ -15,6 +15,7 @@ from gateclock.properties.model import Model, Property
 from gateclock.properties.trial import Rounding, Trial
 from gateclock.properties.watched_engine import Declined, Watched, address_of, bare
 from gateclock.support.arrays import finite_number
+from gateclock.support.collector import collector_paused
 from gateclock.support.errors import InputError, unknown
 from gateclock.support.loading import load, load_engine, name_of, user_modules
 from gateclock.support.trees import copied, shapes
@@ -85,6 +86,7 @@ def _as_typed(key: str, value: Any) -> list[str]:
     return [f"--{key}", str(value)] if isinstance(value, str | float | int) else []
 
 
+@collector_paused()
 def load_model(model: AnyModel) -> Model:
     if isinstance(model, PairOptions):
         return model.model
@@ -137,7 +139,7 @@ class Subject:
     @property
     def modules(self) -> dict[str, str]:
         """The SHA-256 of each module of the user's that the model or the engine has loaded so far."""
-        return dict(sorted((user_modules() | self._modules | self._engine.modules).items()))
+        return dict(sorted((user_modules() | self._modules).items()))
 
     @property
     def printed(self) -> str:
@@ -181,7 +183,6 @@ class Subject:
             if feature in self.claims.excludes or feature in set(self.model.optional) - self.claims.supports:
                 raise Declined(f"the engine does not claim {feature} problems", declared=True)
         if isinstance(self._engine, Isolated) and self._engine.closed:
-            self._modules |= self._engine.modules
             self._engine = self._start()
         try:
             results = self._engine.call(problems, steps, batched)
@@ -199,7 +200,7 @@ class Subject:
     def _start(self) -> Watched | Isolated:
         watch = partial(Watched, read=self.model.read_result, adapt=self.model.adapt)
         if self.isolated:
-            return Isolated(self.target.name, self.model.engines, watch, self.target.timeout)
+            return Isolated(self.target.name, self.model.engines, watch, self.target.timeout, self._modules)
         return watch(self._function(self.target.engine))
 
     def _function(self, engine: Engine | str) -> Engine:

@@ -32,8 +32,9 @@ class Isolated:
         built_in: Mapping[str, str],
         watch: Callable[[Engine], Watched],
         timeout: float | None,
+        modules: dict[str, str],
     ) -> None:
-        self.modules: dict[str, str] = {}
+        self._modules = modules  # gains the hash of each of the user's modules that the worker loads
         self._timeout, self._tail, self.closed = timeout, b"", False
         self._connection, theirs = Pipe()
         lifeline, self._lifeline = os.pipe()
@@ -98,7 +99,7 @@ class Isolated:
             reply, modules = receive(self._connection)
         except (EOFError, OSError):
             raise Fault(FailureKind.CRASH, self._epitaph()) from None
-        self.modules |= modules
+        self._modules |= modules
         if isinstance(reply, Exception):
             raise reply
         return reply

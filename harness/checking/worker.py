@@ -12,7 +12,7 @@ from gateclock.checking.worker_messages import packed, receive
 from gateclock.properties.findings import Fault
 from gateclock.properties.watched_engine import Declined, describe_error
 from gateclock.support.errors import InputError
-from gateclock.support.loading import load_engine
+from gateclock.support.loading import load_engine, user_modules
 
 
 def serve(connection: Connection) -> None:
@@ -31,7 +31,7 @@ def serve(connection: Connection) -> None:
                 reply = watched.call(*request)
         except (Fault, Declined, InputError) as error:
             reply = error
-        modules = watched.modules if watched and len(sys.modules) != loaded else {}
+        modules = user_modules() if watched and len(sys.modules) != loaded else {}
         loaded = len(sys.modules)
         connection.send_bytes(packed((reply, modules)))
 

@@ -12,7 +12,7 @@ from gateclock.models.gated.problem import Problem, State, Trace
 from gateclock.properties.anatomy import Anatomy, Bounds
 from gateclock.properties.gated.bounds import MAX_LOGIT, DerivedAllowance, allowance
 from gateclock.properties.gated.cases import LONGEST_RUN, with_arrays
-from gateclock.properties.trial import Trial, infinite_if_nan, norm
+from gateclock.properties.trial import Trial, norm
 
 RISKS = ("train_risk", "heldout_risk")
 PAPER_TOLERANCE = 2e-10
@@ -24,9 +24,8 @@ _remembered = lru_cache(maxsize=4)(allowance)
 
 def bounds_of(allowed: DerivedAllowance) -> Bounds:
     """The gaps in `allowed`, by the path of each part of a trace. A curve's end where they give out."""
-    bounds = {f"final.{name}": getattr(allowed, name) for name in "qmz"}
-    bounds |= {name: getattr(allowed, name)[: allowed.decided_steps] for name in RISKS}
-    return {path: infinite_if_nan(bound) for path, bound in bounds.items()}
+    state = {f"final.{name}": getattr(allowed, name) for name in "qmz"}
+    return state | {name: getattr(allowed, name)[: allowed.decided_steps] for name in RISKS}
 
 
 def _bounds(trial: Trial, problem: Problem, steps: int, resumed_at: int) -> Bounds:

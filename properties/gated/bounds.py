@@ -7,6 +7,7 @@ so that a q of 1e-13 is still checked to most of its digits.
 import math
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ class DerivedAllowance:
     m: float
     z: float
 
-    @property
+    @cached_property
     def decided_steps(self) -> int:
         """How many entries of each curve can be compared."""
         return int(np.isfinite(self.train_risk).sum())
@@ -76,10 +77,10 @@ def allowance(problem: Problem, steps: int, rounding: Rounding, *, resumed_at: i
         heldout_labels=max(labels, features * geometry.theta_size(problem)),
     )
     shape, risks = geometry.geometry_of(problem, run), np.full((2, steps + 1), math.inf)
-    hessian = np.empty((6, len(shape.sigma)))
-    return DerivedAllowance(
-        run, risks[0], risks[1], *_follow(shape, scales, run.trace.heldout_risk, resumed_at, hessian, risks)
-    )
+    last = _follow(shape, scales, run.trace.heldout_risk, resumed_at, np.empty((6, len(shape.sigma))), risks)
+    # A NaN comes of an overflow, and so means that the bound has given out.
+    train_risk, heldout_risk = np.fmin(risks, math.inf)
+    return DerivedAllowance(run, train_risk, heldout_risk, *np.fmin(last, math.inf).tolist())
 
 
 @kernel

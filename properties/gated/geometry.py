@@ -68,22 +68,18 @@ class Point(NamedTuple):
 
 def geometry_of(problem: Problem, path: ReducedPath) -> Geometry:
     """The run `path` of `problem`, in the singular basis of its features."""
-    k, root_mu, root_n = problem.k, math.sqrt(problem.mu), math.sqrt(problem.n)
-    left, sigma, right = np.linalg.svd(problem.phi_train / root_n, full_matrices=False)
-    feature_size, rank = norm(sigma), len(sigma)
-
-    # The memory basis and the target, as coordinates: first along the modes, then across them.
-    columns = np.vstack([path.memory_basis, problem.y_train / root_n]).T
-    along = left.T @ columns
-    rest = np.asarray(np.linalg.qr(columns[:, k:] - left @ along[:, k:], mode="r"))
-    coordinates = np.zeros((rank + len(rest), columns.shape[1]))
-    coordinates[:rank], coordinates[rank:, k:] = along, rest
-    rules = np.zeros((len(coordinates), k))
-    rules[:rank] = sigma[:, None] * right
+    k, root_mu = problem.k, math.sqrt(problem.mu)
+    # Each memory that is not made of Phi's columns, and the target.
+    others = [*path.memory_basis[k:], problem.y_train / math.sqrt(problem.n)]
+    # In the triangle's basis, A has entries in the first K rows alone. Its singular basis turns those rows.
+    triangle = np.linalg.qr(np.vstack([problem.phi_train.T / math.sqrt(problem.n), *others]).T, mode="r")
+    left, sigma, _ = np.linalg.svd(triangle[:k, :k], full_matrices=False)
+    coordinates, feature_size = np.vstack([left.T @ triangle[:k], triangle[k:]]), norm(sigma)
+    rules, memories = coordinates[:, :k].T, coordinates[:, k:-1].T
 
     # An engine may hold a vector as its least-squares coefficients on Phi, whose terms can be larger.
-    kept = sigma > sigma[0] * max(problem.n, k) * sys.float_info.epsilon
-    vectors = zip(columns.T[k:], along[kept, k:].T / sigma[kept], strict=True)
+    rank = np.count_nonzero(sigma > sigma[0] * max(problem.n, k) * sys.float_info.epsilon)
+    vectors = zip(others, coordinates[:rank, k:].T / sigma[:rank], strict=True)
     *sizes, y_size = (np.maximum(norm(vector), feature_size * norm(on_phi)) for vector, on_phi in vectors)
     return Geometry(
         p=float(problem.p),
@@ -97,10 +93,10 @@ def geometry_of(problem: Problem, path: ReducedPath) -> Geometry:
         learned=problem.gate == "learned",
         feature_size=feature_size,
         target_size=max(float(y_size), feature_size * theta_size(problem)),
-        sigma=np.concatenate([sigma, np.zeros(len(rest))]),
+        sigma=np.concatenate([sigma, np.zeros(len(triangle[k:]))]),
         target=coordinates[:, -1].copy(),
-        rule=path.q @ rules.T,
-        memory=root_mu * path.a @ coordinates[:, :-1].T,
+        rule=path.q @ rules,
+        memory=path.a[:, :k] @ rules + root_mu * path.a[:, k:] @ memories,
         q=path.q.copy(),
         a=path.a[:, :k].copy(),
         other_memory=np.abs(path.a[:, k:]) @ sizes,

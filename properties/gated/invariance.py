@@ -10,7 +10,7 @@ from gateclock.properties.gated import cases
 from gateclock.properties.gated.agreement import ANATOMY, compare_traces
 from gateclock.properties.gated.bounds import allowance
 from gateclock.properties.model import Case, Property
-from gateclock.properties.trial import Trial, infinite_if_nan
+from gateclock.properties.trial import Trial
 from gateclock.support.trees import first_difference
 
 
@@ -28,7 +28,7 @@ def _span(trial: Trial, case: Case) -> None:
     with np.errstate(all="ignore"):
         projected = basis @ (basis.T @ memory)
     note = " (against its projection on the span)"
-    trial.compare("final.m", memory, projected, infinite_if_nan(allowed.m), step=case.steps, note=note)
+    trial.compare("final.m", memory, projected, allowed.m, step=case.steps, note=note)
 
 
 def _at_fixed_point(case: Case) -> Case:

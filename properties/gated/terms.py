@@ -113,7 +113,7 @@ def sensitivity(problem: Problem, got: Trace, expected: Trace, allowed: DerivedA
     The error must cross the whole allowance, and the engine's present gap too, which might oppose it.
     The slope gives its size. Near a risk of zero the slope misleads, so a size counts only once planted.
     """
-    base = one_step(problem, {})
+    base, each = one_step(problem, {}), np.eye(len(TERMS))
     rooms = [1 + norm(gap) for gap in scaled_gaps(got, expected, allowed)]
 
     def crossed(errors: Array) -> Array:
@@ -122,7 +122,7 @@ def sensitivity(problem: Problem, got: Trace, expected: Trace, allowed: DerivedA
         gaps = zip(scaled_gaps(stepped, base, allowed), rooms, strict=True)
         return np.asarray(reduce(np.maximum, [np.sqrt(np.vecdot(gap, gap)) / room for gap, room in gaps]))
 
-    pulls = crossed(_NUDGE * np.eye(len(TERMS))) / _NUDGE
+    pulls = crossed(_NUDGE * each) / _NUDGE
     sizes = np.where(pulls > _CLEAR, _CLEAR / pulls, 0.0)
-    seen = (sizes > 0) & (crossed(np.diag(sizes)) > 1) & (crossed(-np.diag(sizes)) > 1)
-    return {term: float(size) for term, size, is_seen in zip(TERMS, sizes, seen, strict=True) if is_seen}
+    over, under = np.split(crossed(np.vstack([sizes * each, -sizes * each])), 2)
+    return {term: float(sizes[i]) for i, term in enumerate(TERMS) if sizes[i] and over[i] > 1 and under[i] > 1}
