@@ -25,7 +25,8 @@ def as_array(name: str, value: Any, shape: tuple[int | None, ...]) -> Array:
         kind = given.dtype.name if isinstance(value, np.ndarray) else type(value).__name__
         raise InputError(f"{name} must hold real numbers, not {kind}")
     if given.shape != shape and (
-        given.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, given.shape, strict=True))
+        given.ndim != len(shape)
+        or any(want not in (None, got) for want, got in zip(shape, given.shape, strict=True))
     ):
         raise InputError(f"{name} has shape {given.shape}, not {str(shape).replace('None', 'any')}")
     with np.errstate(over="ignore") if given.itemsize > 8 else nullcontext():  # a long double may not fit
@@ -35,7 +36,9 @@ def as_array(name: str, value: Any, shape: tuple[int | None, ...]) -> Array:
 def large_integers(value: Any, rounded: Array) -> NDArray[Any] | None:
     """A NumPy copy of `value` if it holds integers that its float64 form, `rounded`, may not tell apart."""
     dtype = getattr(value, "dtype", "")  # NumPy is slow to print one
-    is_whole = isinstance(value, int) or (dtype.kind in "iu" if isinstance(dtype, np.dtype) else "int" in str(dtype))
+    is_whole = isinstance(value, int) or (
+        dtype.kind in "iu" if isinstance(dtype, np.dtype) else "int" in str(dtype)
+    )
     if not (is_whole and (np.abs(rounded) >= 2**53).any()):
         return None
     return np.array(value.cpu().numpy() if hasattr(value, "detach") else value)

@@ -73,18 +73,7 @@ def decode(plain: Any, classes: Iterable[type], name: str) -> Any:
         return _Decoder(offered).node(plain)
     except InputError:
         raise
-    # torch refuses a device that it was built without by an assertion.
-    except (
-        TypeError,
-        ValueError,
-        AttributeError,
-        LookupError,
-        ArithmeticError,
-        RuntimeError,
-        AssertionError,
-        ImportError,
-        struct.error,
-    ) as error:
+    except Exception as error:  # damaged data makes NumPy, torch and users' classes raise errors of every kind
         reason = " ".join(str(error).split())[:200]
         raise InputError(f"{name} cannot be rebuilt: {type(error).__name__}: {reason}") from None
 

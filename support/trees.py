@@ -73,9 +73,14 @@ def first_difference(one: Any, other: Any, path: str = "") -> str | None:
         if name not in theirs:
             return _joined(path, name)
         # In a copy, numbers and text are the same objects.
-        if branch is not theirs[name] and (found := first_difference(branch, theirs[name], str(name))) is not None:
+        if (
+            branch is not theirs[name]
+            and (found := first_difference(branch, theirs[name], str(name))) is not None
+        ):
             return _joined(path, found)
-    return _joined(path, next(name for name in theirs if name not in ours)) if len(theirs) > len(ours) else None
+    return (
+        _joined(path, next(name for name in theirs if name not in ours)) if len(theirs) > len(ours) else None
+    )
 
 
 def copied(tree: TreeT) -> TreeT:
@@ -104,7 +109,9 @@ def copied(tree: TreeT) -> TreeT:
         elif is_tensor(node):
             twin = copy_tensor(node)
         else:
-            parts = {name: copy_of(b) for name, b in (branches_of(node) or {}).items() if type(b) not in _ATOMS}
+            parts = {
+                name: copy_of(b) for name, b in (branches_of(node) or {}).items() if type(b) not in _ATOMS
+            }
             if tuple(getattr(node, "__dict__", ())) == _field_names(type(node)):
                 vars(twin := copy.copy(node)).update(parts)
             else:  # deepcopy is slower, but rebuilds any container, from the parts that it finds in its memo
@@ -213,7 +220,9 @@ def _field_names(kind: type) -> tuple[str, ...] | None:
 
 
 def _is_array(leaf: object) -> bool:
-    return type(leaf) not in _ATOMS and (isinstance(leaf, np.ndarray) or is_tensor(leaf) or is_jax_array(leaf))
+    return type(leaf) not in _ATOMS and (
+        isinstance(leaf, np.ndarray) or is_tensor(leaf) or is_jax_array(leaf)
+    )
 
 
 def _joined(path: str, name: object) -> str:

@@ -11,7 +11,16 @@ from typing import Any
 
 import sympy as sp
 
-from gateclock.certificates.gated.derivatives import AtEverySize, AtOneSize, Derivatives, bend, c_over_b, g, gamma, slope
+from gateclock.certificates.gated.derivatives import (
+    AtEverySize,
+    AtOneSize,
+    Derivatives,
+    bend,
+    c_over_b,
+    g,
+    gamma,
+    slope,
+)
 from gateclock.certificates.gated.objective import b, beta, eta, gate, lambda_m, lambda_q, lambda_z, p, z
 from gateclock.certificates.records import Identity
 

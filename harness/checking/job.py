@@ -3,6 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -69,6 +70,8 @@ class Job(ExitStack):
         self._subjects: dict[int, Subject] = {}
         self._failed: set[tuple[int, str]] = set()
         self._proofs = {model.name: model.proofs for model in self._models if model.proofs}
+        # The proofs of the clock say nothing of a user's engine, so a user does not wait for them.
+        self._proves_clocks = all(target.trusted for target in targets)
         self.steps: list[Step] = []
         for name, proofs in self._proofs.items():
             self._add(f"{name}-identities", partial(self._identities, proofs), is_proof=True)
@@ -101,7 +104,12 @@ class Job(ExitStack):
         return self._subjects[index]
 
     def _identities(self, proofs: PreRunProofs, step: str) -> StepOutcome:
-        identities = proofs.identities()
+        # The step-size proofs spend their time in a kernel, so they are made beside sympy's work. Their own
+        # steps then find them done, or meet their errors.
+        with ThreadPoolExecutor(2) as beside:
+            for label in () if self._proves_clocks else proofs.expected:
+                beside.submit(proofs.certify, label, False)
+            identities = proofs.identities()
         proved = bool(identities) and all(identity.proved for identity in identities)
         return StepOutcome(
             step=step,
@@ -111,8 +119,7 @@ class Job(ExitStack):
         )
 
     def _certify(self, proofs: PreRunProofs, label: str, step: str) -> StepOutcome:
-        # The proofs of the clock say nothing of a user's engine, so a user does not wait for them.
-        certificate = proofs.certify(label, all(target.trusted for target in self.targets))
+        certificate = proofs.certify(label, self._proves_clocks)
         result = ProofResult(label=label, expected=proofs.expected[label], verdict=certificate.verdict)
         status: Status = "pass" if result.verdict == result.expected else "fail"
         return StepOutcome(

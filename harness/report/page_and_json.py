@@ -60,7 +60,11 @@ def _error_map(picture: ErrorMap) -> "Figure":
 
 def _plot(exhibit: Exhibit) -> "Figure":
     figure = new_figure(10, 3.4)
-    curves, gaps = figure.subplots(1, 2)
+    # Fixed margins and plain labels, since fitting the layout and typesetting powers would double the time.
+    figure.set_layout_engine(None)
+    curves, gaps = figure.subplots(
+        1, 2, gridspec_kw={"left": 0.07, "right": 0.98, "bottom": 0.14, "top": 0.91}
+    )
     for number, series in enumerate(exhibit.series):
         got, expected, gap, allowed = (
             np.array(column, dtype=float)
@@ -80,5 +84,6 @@ def _plot(exhibit: Exhibit) -> "Figure":
     for axes, title in ((curves, "Both engines"), (gaps, "Their gap")):
         axes.set(yscale="log", xlabel="step", title=title)
         axes.minorticks_off()
+        axes.yaxis.set_major_formatter("{x:g}")
         axes.legend(fontsize=8, loc="best", framealpha=0.7)
     return figure

@@ -65,6 +65,7 @@ def allowance(problem: Problem, steps: int, rounding: Rounding, *, resumed_at: i
     `resumed_at` is a step at which the state is handed out and back in.
     """
     run, n, k, h = path(problem, steps), problem.n, problem.k, problem.h
+    shape, risks = geometry.geometry_of(problem, run), np.full((2, steps + 1), math.inf)
     features, labels = norm(problem.phi_heldout) / math.sqrt(h), norm(problem.y_heldout) / math.sqrt(h)
     scales = _Scales(
         unit=rounding.unit,
@@ -74,9 +75,8 @@ def allowance(problem: Problem, steps: int, rounding: Rounding, *, resumed_at: i
         summing=rounding.of_sum(n + 2 * k),
         heldout_summing=rounding.of_sum(h + 2 * k),
         heldout_features=features,
-        heldout_labels=max(labels, features * geometry.theta_size(problem)),
+        heldout_labels=max(labels, features * shape.theta_size),
     )
-    shape, risks = geometry.geometry_of(problem, run), np.full((2, steps + 1), math.inf)
     last = _follow(shape, scales, run.trace.heldout_risk, resumed_at, np.empty((6, len(shape.sigma))), risks)
     # A NaN comes of an overflow, and so means that the bound has given out.
     train_risk, heldout_risk = np.fmin(risks, math.inf)

@@ -38,14 +38,14 @@ class Geometry(NamedTuple):
     frozen: bool
     learned: bool
     feature_size: float
+    theta_size: float
     target_size: float
     sigma: Array
     target: Array
     rule: Array  # A q
     memory: Array  # sqrt(mu) m
-    q: Array
-    a: Array  # the memory's coefficients on Phi
-    other_memory: Array  # the size of the rest of m
+    q_size: Array
+    m_size: Array
     z: Array
 
 
@@ -81,32 +81,24 @@ def geometry_of(problem: Problem, path: ReducedPath) -> Geometry:
     rank = np.count_nonzero(sigma > sigma[0] * max(problem.n, k) * sys.float_info.epsilon)
     vectors = zip(others, coordinates[:rank, k:].T / sigma[:rank], strict=True)
     *sizes, y_size = (np.maximum(norm(vector), feature_size * norm(on_phi)) for vector, on_phi in vectors)
+    theta_size = 0.0 if problem.theta is None else norm(problem.theta)
+    q_size, a_size = np.hypot.reduce([path.q, path.a[:, :k]], axis=2, initial=0.0)
     return Geometry(
-        p=float(problem.p),
-        beta=problem.beta,
+        **{name: float(getattr(problem, name)) for name in ("p", "beta", "eta", "lambda_q", "lambda_m", "lambda_z")},
         root_mu=root_mu,
-        eta=problem.eta,
-        lambda_q=problem.lambda_q,
-        lambda_m=problem.lambda_m,
-        lambda_z=problem.lambda_z,
         frozen=problem.gate == "frozen",
         learned=problem.gate == "learned",
         feature_size=feature_size,
-        target_size=max(float(y_size), feature_size * theta_size(problem)),
+        theta_size=theta_size,
+        target_size=max(float(y_size), feature_size * theta_size),
         sigma=np.concatenate([sigma, np.zeros(len(triangle[k:]))]),
         target=coordinates[:, -1].copy(),
         rule=path.q @ rules,
         memory=path.a[:, :k] @ rules + root_mu * path.a[:, k:] @ memories,
-        q=path.q.copy(),
-        a=path.a[:, :k].copy(),
-        other_memory=np.abs(path.a[:, k:]) @ sizes,
+        q_size=q_size,
+        m_size=feature_size / root_mu * a_size + np.abs(path.a[:, k:]) @ sizes,
         z=path.z,
     )
-
-
-def theta_size(problem: Problem) -> float:
-    """The norm of the target's coefficients in `problem`, or zero if it has none."""
-    return 0.0 if problem.theta is None else float(norm(problem.theta))
 
 
 def point_at(run: Geometry, t: int, hessian: Array) -> Point:
@@ -124,13 +116,12 @@ def point_at(run: Geometry, t: int, hessian: Array) -> Point:
         hessian[QZ, i], hessian[MZ, i] = slope * sigma * (g * d + r), slope * run.root_mu * ((1 - g) * d - r)
         hessian[RESIDUAL, i], hessian[BY_GATE, i] = r, d
         overlap += d * r
-    q_size, m_size = row_norm(run.q, t), run.feature_size / run.root_mu * row_norm(run.a, t)
     residual, by_gate = row_norm(hessian, RESIDUAL), row_norm(hessian, BY_GATE)
     mm = (run.root_mu * (1 - g)) ** 2 + run.lambda_m
     # A z that is not learned no longer listens to q and m, so only its decay is left.
     zz = ((slope * by_gate) ** 2 + bend * overlap if run.learned else 0.0) + run.lambda_z * (not run.frozen)
-    m_size += run.other_memory[t]
-    return Point(logit, s, one_minus_s, g, slope, q_size, m_size, abs(run.z[t]), residual, by_gate, mm, zz)
+    sizes = run.q_size[t], run.m_size[t], abs(run.z[t])
+    return Point(logit, s, one_minus_s, g, slope, *sizes, residual, by_gate, mm, zz)
 
 
 def amplification(hessian: Array, at: Point, eta: float) -> float:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import cache
 
+import mpmath  # noqa: F401 (both kinds of proof need it, and their threads must not import it at once)
+
 from gateclock.certificates.gated.records import StepSizeCertificate
 from gateclock.certificates.gated.step_size import certify_problem
 from gateclock.certificates.records import Identity
@@ -10,6 +12,7 @@ from gateclock.models.gated import tasks
 from gateclock.models.gated.problem import Problem
 from gateclock.models.gated.runs import NAMED, PROFILES, Run
 from gateclock.properties.pre_run_proofs import PreRunProofs
+from gateclock.support.collector import collector_paused
 
 PROFILE_RUNS = {
     f"{name} on {task}": replace(run, task=task)
@@ -49,6 +52,7 @@ def is_certified(label: str) -> bool:
 
 
 @cache
+@collector_paused()
 def _identities() -> list[Identity]:
     from gateclock.certificates.gated.symbolic import prove_identities
 

@@ -81,7 +81,9 @@ def one_step(
     final = State(**values | moved(gradient, set("qmz") - set(early)))
     next_train, next_heldout, _ = look(final)
     return Trace(
-        train_risk=np.hstack([train, next_train]), heldout_risk=np.hstack([heldout, next_heldout]), final=final
+        train_risk=np.hstack([train, next_train]),
+        heldout_risk=np.hstack([heldout, next_heldout]),
+        final=final,
     )
 
 
@@ -125,4 +127,6 @@ def sensitivity(problem: Problem, got: Trace, expected: Trace, allowed: DerivedA
     pulls = crossed(_NUDGE * each) / _NUDGE
     sizes = np.where(pulls > _CLEAR, _CLEAR / pulls, 0.0)
     over, under = np.split(crossed(np.vstack([sizes * each, -sizes * each])), 2)
-    return {term: float(sizes[i]) for i, term in enumerate(TERMS) if sizes[i] and over[i] > 1 and under[i] > 1}
+    return {
+        term: float(sizes[i]) for i, term in enumerate(TERMS) if sizes[i] and over[i] > 1 and under[i] > 1
+    }
