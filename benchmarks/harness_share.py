@@ -38,7 +38,8 @@ def train(problem, steps):
 for call in range(2):
     inside = [0.0, 0.0]
     assert gateclock.check(train).verdict == "pass"
-    print(json.dumps([clock() - then - spent for clock, then, spent in zip(clocks, start, inside)] + inside[:1]))
+    harness = [clock() - then - spent for clock, then, spent in zip(clocks, start, inside)]
+    print(json.dumps([*harness, inside[0]]))
     start = [clock() for clock in clocks]
 """
 
@@ -65,5 +66,7 @@ if __name__ == "__main__":
     for python, calls in zip(pythons, results, strict=True):
         print(python)
         for name, (wall, cpu, engine), ours in zip(CALLS, calls, results[0], strict=True):
-            ratios = f"; ours is {ours[0] / wall:.2f} of it ({ours[1] / cpu:.2f} in CPU)" * (calls is not results[0])
+            ratios = f"; ours is {ours[0] / wall:.2f} of it ({ours[1] / cpu:.2f} in CPU)" * (
+                calls is not results[0]
+            )
             print(f"  {name}: engine {engine:.2f} s, harness {wall:.2f} s ({cpu:.2f} s of CPU){ratios}")

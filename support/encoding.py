@@ -73,7 +73,9 @@ def decode(plain: Any, classes: Iterable[type], name: str) -> Any:
         return _Decoder(offered).node(plain)
     except InputError:
         raise
-    except Exception as error:  # damaged data makes NumPy, torch and users' classes raise errors of every kind
+    except (
+        Exception
+    ) as error:  # damaged data makes NumPy, torch and users' classes raise errors of every kind
         reason = " ".join(str(error).split())[:200]
         raise InputError(f"{name} cannot be rebuilt: {type(error).__name__}: {reason}") from None
 

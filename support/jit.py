@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast, overload
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 from numba.extending import register_jitable
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -52,7 +52,7 @@ def allow_in_kernels(*functions: Callable[..., Any], **options: Any) -> None:
 
 
 def _load(stored: Any, signature: Any, context: Any) -> Any:
-    """numba's own loader first imports all that compiling needs, SciPy too, which takes a fifth of a second."""
+    """Load a cached kernel. numba's own loader would first import all that compiling needs, SciPy too."""
     rtsys.initialize(context)
     with stored._guard_against_spurious_io_errors():
         return stored._load_overload(signature, context)

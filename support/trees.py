@@ -112,7 +112,7 @@ def copied(tree: TreeT) -> TreeT:
             parts = {
                 name: copy_of(b) for name, b in (branches_of(node) or {}).items() if type(b) not in _ATOMS
             }
-            if tuple(getattr(node, "__dict__", ())) == _field_names(type(node)):
+            if tuple(getattr(node, "__dict__", ())) == _field_names(node.__class__):
                 vars(twin := copy.copy(node)).update(parts)
             else:  # deepcopy is slower, but rebuilds any container, from the parts that it finds in its memo
                 twin = copy.deepcopy(node, made)

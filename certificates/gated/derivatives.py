@@ -69,7 +69,7 @@ class AtEverySize(Derivatives):
         maps = self.phi, b * self.identities[1]
 
         def lifted(*by: int) -> Any:
-            """The mean over the rows of the loss's derivative by the blocks numbered `by`, in rising order."""
+            """The rows' mean of the loss's derivative by the blocks numbered `by`, in rising order."""
             formula = reduce(self._derivative, (row[block] for block in by), loss)
             # Each term is a product of two sides: the map of each of q and m in `by`, and then vectors.
             through = [maps[block] for block in by if block < 2]

@@ -1,6 +1,6 @@
 """Where the gradient flow from a state comes to rest. This only suggests a point; nothing here is proof.
 
-With lambda_q > 0 there may be several minima. The flow picks the one that small steps lead to. The gate
+With lambda_q > 0 there may be several minima. The flow picks the one that small steps lead to. A proof
 starts it where a stable path ends, since long steps can carry a run into another basin.
 """
 

@@ -22,7 +22,7 @@ class Expanded:
         self.ring, self.shape, self.terms = ring, shape, {key: total for key, total in sums.items() if total}
 
     @property
-    def T(self) -> Self:  # noqa: N802
+    def T(self) -> Self:
         terms = ((self._transposed(key), coefficient) for key, coefficient in self.terms.items())
         return type(self)(self.ring, self.shape[::-1], terms)
 
@@ -47,7 +47,7 @@ class Expanded:
     __rmul__ = __mul__  # the left side is then a number
 
     def __truediv__(self, divisor: Any) -> Self:
-        return self * (sp.S.One / divisor)
+        return self.__mul__(sp.S.One / divisor)
 
     def with_values(self, values: dict[Any, Any]) -> Self:
         """This matrix with each symbol in `values` replaced by its polynomial, all at once."""

@@ -34,7 +34,7 @@ class Ends(NamedTuple):
     z: Array
 
 
-def gate_verdict(problem: Problem, steps: int) -> Verdict:
+def step_size_verdict(problem: Problem, steps: int) -> Verdict:
     """What `certify_problem` would say, without its certificate.
 
     Args:

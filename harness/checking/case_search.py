@@ -35,7 +35,7 @@ def _thread_pools(_modules: int) -> ThreadpoolController:
 
 
 def _one_blas_thread() -> AbstractContextManager[object]:
-    """The matrices here are small: a second BLAS thread only spins, and takes the core of the engine's worker."""
+    """The matrices are small: a second BLAS thread only spins, and takes the core of the engine's worker."""
     return _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
 
 

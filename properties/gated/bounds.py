@@ -87,10 +87,10 @@ def allowance(problem: Problem, steps: int, rounding: Rounding, *, resumed_at: i
 def _follow(
     run: Geometry, scales: _Scales, heldout_risk: Array, resumed_at: int, hessian: Array, risks: Array
 ) -> tuple[float, float, float]:
-    """Fill in the bounds of both `risks` for as long as they are sound. Returns those of the last q, m and z."""
+    """Fill in the bounds of both `risks` while they are sound. Returns those of the last q, m and z."""
     steps, root_mu, top_sigma, flush = len(run.z) - 1, run.root_mu, run.sigma[0], scales.flush
     q = m = z = radius = dq = dm = dz = 0.0
-    jacobian = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    jacobian: tuple[float, ...] = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     for t in range(steps + 1):
         at = geometry.point_at(run, t, hessian)
         # An engine may change basis when it takes a state in and when it hands one out, and round or scale z.

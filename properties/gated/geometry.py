@@ -72,7 +72,8 @@ def geometry_of(problem: Problem, path: ReducedPath) -> Geometry:
     # Each memory that is not made of Phi's columns, and the target.
     others = [*path.memory_basis[k:], problem.y_train / math.sqrt(problem.n)]
     # In the triangle's basis, A has entries in the first K rows alone. Its singular basis turns those rows.
-    triangle = np.linalg.qr(np.vstack([problem.phi_train.T / math.sqrt(problem.n), *others]).T, mode="r")
+    columns = np.vstack([problem.phi_train.T / math.sqrt(problem.n), *others]).T
+    triangle = np.asarray(np.linalg.qr(columns, mode="r"))
     left, sigma, _ = np.linalg.svd(triangle[:k, :k], full_matrices=False)
     coordinates, feature_size = np.vstack([left.T @ triangle[:k], triangle[k:]]), norm(sigma)
     rules, memories = coordinates[:, :k].T, coordinates[:, k:-1].T
@@ -84,7 +85,10 @@ def geometry_of(problem: Problem, path: ReducedPath) -> Geometry:
     theta_size = 0.0 if problem.theta is None else norm(problem.theta)
     q_size, a_size = np.hypot.reduce([path.q, path.a[:, :k]], axis=2, initial=0.0)
     return Geometry(
-        **{name: float(getattr(problem, name)) for name in ("p", "beta", "eta", "lambda_q", "lambda_m", "lambda_z")},
+        **{
+            name: float(getattr(problem, name))
+            for name in ("p", "beta", "eta", "lambda_q", "lambda_m", "lambda_z")
+        },
         root_mu=root_mu,
         frozen=problem.gate == "frozen",
         learned=problem.gate == "learned",

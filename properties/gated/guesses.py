@@ -65,7 +65,7 @@ class Probe:
             if not 0 < steepness < math.inf:
                 return None
             change = (pull / steepness) @ np.concatenate(scaled_gaps(self.got, guess, self.allowed))
-            factor += change / steepness
+            factor += float(change) / steepness
             if abs(change) < 0.01:
                 break
         if not self.explained_by(one_step(self.problem, {term: factor})):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,7 @@ def one_step(
 
     eta, beta, n = problem.eta * dial("eta"), problem.beta * dial("beta"), problem.n
     b = np.sqrt(problem.mu * dial("mu") * n)
+    dot: Any = partial(np.vecdot, keepdims=any(map(np.ndim, dials.values())))
 
     def look(state: State, kept: Array | None = None) -> tuple[Any, Any, dict[str, Array]]:
         logit = dial("the logit in the sigmoid") * beta * state.z
@@ -58,10 +59,10 @@ def one_step(
         )
         r = paths - dial("the target y") * problem.y_train if kept is None else kept
         miss = g * (state.q @ problem.phi_heldout.T) - problem.y_heldout
-        by_z = problem.p * beta * g * one_minus_s * _dot(rule - memory, r) * (problem.gate == "learned")
+        by_z = problem.p * beta * g * one_minus_s * dot(rule - memory, r) * (problem.gate == "learned")
         return (
-            dial("the train risk", "each risk") * _dot(r, r) / n,
-            dial("the held-out risk", "each risk") * _dot(miss, miss) / problem.h,
+            dial("the train risk", "each risk") * dot(r, r) / n,
+            dial("the held-out risk", "each risk") * dot(miss, miss) / problem.h,
             {"q": g * (r @ problem.phi_train), "m": (1 - g) * b * r, "z": by_z, "residual": r},
         )
 
@@ -87,14 +88,9 @@ def one_step(
     )
 
 
-def _dot(one: Array, other: Array) -> Any:
-    """A number for two vectors, and a column for two tables of them."""
-    return np.vecdot(one, other, keepdims=one.ndim > 1 or other.ndim > 1)
-
-
 @np.errstate(all="ignore")
 def scaled_gaps(one: Trace, other: Trace, allowed: DerivedAllowance) -> list[Array]:
-    """The signed gap from `other` to `one` in each compared quantity, over what is `allowed`; 0 if undecided."""
+    """`one` less `other` in each compared quantity, in units of what is `allowed`; zero if undecided."""
     gaps = [(getattr(one.final, name) - getattr(other.final, name), getattr(allowed, name)) for name in "qmz"]
     for name in ("train_risk", "heldout_risk"):
         gap = getattr(one, name) - getattr(other, name)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gateclock.certificates.gated.criteria import Verdict
-from gateclock.certificates.gated.quick_verdict import gate_verdict
+from gateclock.certificates.gated.quick_verdict import step_size_verdict
 from gateclock.models.gated.endpoint import Endpoint
 from gateclock.models.gated.problem import Problem
 from gateclock.studies.gated.clock_plots import clock_figure
@@ -104,7 +104,7 @@ def predict_labelled(labelled: LabelledProblem, *, progress: bool = False) -> Pr
         **vars(exact),
         label=label,
         steps=steps,
-        gate_verdict=gate_verdict(problem, steps),
+        gate_verdict=step_size_verdict(problem, steps),
         approximate=approximate_clock(problem, steps, exact),
         outline=follower.outline,
     )

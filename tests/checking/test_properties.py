@@ -14,6 +14,7 @@ from gateclock.properties.gated import cases, geometry, named_runs, terms
 from gateclock.properties.gated.bounds import allowance
 from gateclock.properties.gated.model import MODEL
 from gateclock.properties.trial import Rounding, norm
+from gateclock.support.trees import first_difference
 
 FLOAT64 = Rounding.of("float64")
 PLAINLY = {"target_scale": [1.0], "feature_scale": [1.0], "start": ["random"], "settings": ["balanced"]}
@@ -148,3 +149,12 @@ def test_the_bound_gives_out_where_the_development_point_turns_chaotic():
 def test_the_closure_has_the_papers_size(task, numbers):
     run = path(gateclock.problem("p1", task=task), 1)
     assert run.q.shape[1] + run.a.shape[1] + 1 == numbers
+
+
+@pytest.mark.parametrize("gate", ["learned", "decay-only", "frozen"])
+def test_the_reference_gives_the_same_bits_however_its_steps_are_cut_into_calls(gate, monkeypatch):
+    (case,) = cases.runs([((5, 3, 4), 20)], gate=[gate]).planned(np.random.default_rng(0), 1)
+    whole = reduced(case.problem, 20)
+    monkeypatch.setattr("gateclock.engines.gated.reduced._WORK_PER_CALL", 3 * 4**2)
+    assert first_difference(whole, reduced(case.problem, 20)) is None
+    assert first_difference(whole, path(case.problem, 20).trace) is None

@@ -136,6 +136,20 @@ def test_one_bit_in_the_middle_of_a_large_array_is_a_difference(make):
     assert first_difference({1: one, "1": one}, {1: other, "1": one}) == "1"
 
 
+def test_a_copy_shares_nothing_with_the_original_and_keeps_what_it_shared_within():
+    array = np.ones(3)
+    plain, extended = Holder(array), Holder(array)
+    vars(extended)["kept"] = [array]
+    one, other = copied([plain, extended])
+    assert one.value is other.value is other.kept[0]
+    assert not np.shares_memory(one.value, array)
+
+
+def test_a_part_that_only_one_side_has_is_a_difference():
+    short, long = {"a": {"b": 1}}, {"a": {"b": 1, "c": 2}}
+    assert first_difference(short, long, "x") == first_difference(long, short, "x") == "x.a.c"
+
+
 def test_the_stored_nest_still_opens():
     stored = json.loads((Path(__file__).parents[1] / "formats/case-2-nest.json").read_text())
     expected = Holder(

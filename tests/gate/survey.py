@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from gateclock.certificates.gated.checker.claims import check
-from gateclock.certificates.gated.quick_verdict import gate_verdict, two_point_verdicts
+from gateclock.certificates.gated.quick_verdict import step_size_verdict, two_point_verdicts
 from gateclock.certificates.gated.sharpness import Minima
 from gateclock.certificates.gated.step_size import certify_problem
 from gateclock.models.gated.runs import Run
@@ -76,8 +76,8 @@ def findings(run, *, verify):
         and not (passes_at is not None and claimed[0] <= passes_at <= claimed[1]),
         "FAULT: the recommended step passes 2": again and first_unstable(again, run.steps) is not None,
         "FAULT: the recommended step is not certified": again
-        and gate_verdict(again, run.steps) != "certified",
-        "FAULT: predict differs": gate_verdict(problem, run.steps) != verdict,
+        and step_size_verdict(again, run.steps) != "certified",
+        "FAULT: predict differs": step_size_verdict(problem, run.steps) != verdict,
         "FAULT: not verified": verify and not all(claim.holds for claim in check(certificate)),
     }
     return [words for words, true in found.items() if true]

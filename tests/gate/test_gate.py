@@ -12,7 +12,7 @@ from gateclock.certificates.gated.checker.claims import check
 from gateclock.certificates.gated.flow import resting_points
 from gateclock.certificates.gated.margins import fixed_point_radius
 from gateclock.certificates.gated.modes import Modes
-from gateclock.certificates.gated.quick_verdict import gate_verdict, two_point_verdicts
+from gateclock.certificates.gated.quick_verdict import step_size_verdict, two_point_verdicts
 from gateclock.certificates.gated.sharpness import Minima
 from gateclock.certificates.gated.step_size import certify_problem
 from gateclock.engines.gated.modal import modal
@@ -24,7 +24,7 @@ def certified(problem, steps=20):
     """Its certificate, which the checker and the quick gate must agree with. test_path.py has long runs."""
     certificate = certify_problem(problem, label="case", steps=steps)
     assert [claim for claim in check(certificate) if not claim.holds] == []
-    assert gate_verdict(problem, steps) == certificate.verdict
+    assert step_size_verdict(problem, steps) == certificate.verdict
     return certificate
 
 
@@ -276,7 +276,8 @@ def test_the_quick_gates_ball_holds_the_fixed_point_from_any_centre(seed):
 def test_the_quick_gate_is_light_to_import(python):
     ended = python(
         "-c",
-        "import sys, gateclock; from gateclock.certificates.gated.quick_verdict import gate_verdict\n"
-        "print(gate_verdict(gateclock.problem('p1'), 10), {'sympy', 'mpmath', 'torch'} & set(sys.modules))",
+        "import sys, gateclock; from gateclock.certificates.gated.quick_verdict import step_size_verdict\n"
+        "print(step_size_verdict(gateclock.problem('p1'), 10), "
+        "{'sympy', 'mpmath', 'torch'} & set(sys.modules))",
     )
     assert ended.out == "certified set()\n"

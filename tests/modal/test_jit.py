@@ -35,6 +35,12 @@ def test_the_cache_is_used_until_a_helper_in_another_file_changes(tmp_path, pyth
     assert python("-c", CALL).out == "22 0\n"
 
 
+def test_a_cached_kernel_loads_without_what_only_compiling_needs(tmp_path, python):
+    write_package(tmp_path, 1)
+    call = CALL + "; import sys; print('numba.np.linalg' in sys.modules)"
+    assert [python("-c", call).out for _ in range(2)] == ["1 0\nTrue\n", "1 1\nFalse\n"]
+
+
 def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path, python):
     write_package(tmp_path, 1)
     blocked = tmp_path / "toy/__pycache__"
