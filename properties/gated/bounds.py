@@ -15,7 +15,7 @@ import numpy as np
 from gateclock.engines.gated.reduced import ReducedPath, path
 from gateclock.models.gated.problem import Problem
 from gateclock.properties.gated import geometry
-from gateclock.properties.gated.geometry import MZ, QM, QQ, QZ, Geometry, Point
+from gateclock.properties.gated.geometry import MZ, QM, QQ, QZ, AtStep, Geometry
 from gateclock.properties.trial import Rounding, norm
 from gateclock.support.arrays import Array
 from gateclock.support.jit import allow_in_kernels, kernel
@@ -122,7 +122,7 @@ def _follow(
     return _RUNS * (q + q_changed), _RUNS * (m + m_changed), _RUNS * (z + z_changed)
 
 
-def _slips(run: Geometry, scales: _Scales, at: Point) -> tuple[float, float, float, float, float]:
+def _slips(run: Geometry, scales: _Scales, at: AtStep) -> tuple[float, float, float, float, float]:
     """The rounding that a step commits, given an exact state: in q, m, z, g and the train risk."""
     u, flush, summing, eta, g = scales.unit, scales.flush, scales.summing, run.eta, at.g
     # exp turns the logit's absolute error into a relative one. The logit takes up to six roundings
@@ -150,7 +150,7 @@ def _slips(run: Geometry, scales: _Scales, at: Point) -> tuple[float, float, flo
     )
 
 
-def _jacobian(run: Geometry, at: Point, hessian: Array) -> tuple[float, ...]:
+def _jacobian(run: Geometry, at: AtStep, hessian: Array) -> tuple[float, ...]:
     """The norms of the blocks qq, qm, mm, qz, mz and zz of a step's Jacobian, and of the whole of it."""
     eta = run.eta
     # The first mode has the largest singular value, and no mode has less curvature than the decay.

@@ -49,7 +49,7 @@ class Geometry(NamedTuple):
     z: Array
 
 
-class Point(NamedTuple):
+class AtStep(NamedTuple):
     """The gate, the sizes and the Hessian's diagonal at one step."""
 
     logit: float
@@ -105,7 +105,7 @@ def geometry_of(problem: Problem, path: ReducedPath) -> Geometry:
     )
 
 
-def point_at(run: Geometry, t: int, hessian: Array) -> Point:
+def point_at(run: Geometry, t: int, hessian: Array) -> AtStep:
     """Step `t` of `run`. It fills the table `hessian`, which has six rows and a column for each mode."""
     p, beta, logit = run.p, run.beta, run.beta * run.z[t]
     tail = math.exp(-abs(logit))
@@ -125,10 +125,10 @@ def point_at(run: Geometry, t: int, hessian: Array) -> Point:
     # A z that is not learned no longer listens to q and m, so only its decay is left.
     zz = ((slope * by_gate) ** 2 + bend * overlap if run.learned else 0.0) + run.lambda_z * (not run.frozen)
     sizes = run.q_size[t], run.m_size[t], abs(run.z[t])
-    return Point(logit, s, one_minus_s, g, slope, *sizes, residual, by_gate, mm, zz)
+    return AtStep(logit, s, one_minus_s, g, slope, *sizes, residual, by_gate, mm, zz)
 
 
-def amplification(hessian: Array, at: Point, eta: float) -> float:
+def amplification(hessian: Array, at: AtStep, eta: float) -> float:
     """A bound of the 2-norm of I - `eta` H, for the table `hessian` of the point `at`. It is at least 1."""
     border = math.hypot(row_norm(hessian, QZ), row_norm(hessian, MZ))
     # The least shift that makes H definite, by bisection of its logarithm. Weyl's inequality starts it.
@@ -143,7 +143,7 @@ def amplification(hessian: Array, at: Point, eta: float) -> float:
     return float(np.maximum(1 + eta * high, overshoot))
 
 
-def _is_definite(hessian: Array, at: Point, sign: float, shift: float) -> bool:
+def _is_definite(hessian: Array, at: AtStep, sign: float, shift: float) -> bool:
     """Whether shift I + sign H is positive definite: each block is, and so is the Schur complement."""
     c, pull = shift + sign * at.mm, 0.0
     for i in range(hessian.shape[1]):
