@@ -1,6 +1,7 @@
 """What a model says of its state, rows and held-out data, and the other problems that follow from that."""
 
 import dataclasses
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,16 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from gateclock.engines.adapter import Engine
 from gateclock.properties.model import Case
 from gateclock.properties.trial import Trial, norm
 from gateclock.support.errors import InputError, unknown
-from gateclock.support.trees import first_difference, leaves, numpy_of, replaced
+from gateclock.support.trees import first_difference, hash_into, leaves, numpy_of, replaced
 
 # The axes that the harness knows by name.
 ROWS, HELDOUT, STEPS = "rows", "heldout", "steps"
 # The gap allowed in each part of a result, by its path.
 Bounds = Mapping[str, Any]
 Values = dict[str, Any]
+# The noisy runs of so many steps take a good part of a second each, so they are kept.
+_LONG = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +37,7 @@ class Anatomy:
         heldout_outputs: The outputs that may depend on held-out data.
         bounds: (trial, problem, steps, the step at which the run is resumed or 0). Without it, bounds are
             estimated.
+        in_torch: The run that noise is added to for an estimate, if the reference does not return tensors.
         rebuild: Stands in for `dataclasses.replace`, where some fields of a problem must follow from others.
     """
 
@@ -43,19 +48,29 @@ class Anatomy:
     heldout_outputs: Sequence[str] = ()
     bounds: Callable[[Trial, Any, int, int], Bounds] | None = None
     rebuild: Callable[..., Any] = dataclasses.replace
+    in_torch: Engine | None = None
 
     def agrees(self, trial: Trial, case: Case) -> None:
         """The test that the engine's result on `case` is the reference's, compared through `trial`."""
         got, expected = trial.run(case.problem, case.steps), trial.reference(case.problem, case.steps)
         self.compare(trial, got, expected, self.allowed(trial, case)(got, expected), case.steps)
 
-    def allowed(self, trial: Trial, case: Case, resumed_at: int = 0) -> Callable[[Any, Any], Bounds]:
-        """A function that gives the bounds between two results of `case`, at the precision of `trial`."""
+    def allowed(
+        self, trial: Trial, case: Case, resumed_at: int = 0, *, measure: bool = False
+    ) -> Callable[[Any, Any], Bounds]:
+        """A function that gives the bounds between two results of `case`, at the precision of `trial`.
+
+        `resumed_at` is the step at which one of them is resumed. `measure` is as for `Trial.allowances`.
+        """
         if self.bounds:
             derived = self.bounds(trial, case.problem, case.steps, resumed_at)
             return lambda *_: derived
-        run = partial(trial.reference, case.problem, case.steps)
-        return lambda got, expected: trial.allowances(got, expected, run)
+        run = partial(self.in_torch or trial.reference, case.problem, case.steps)
+        key = None
+        if case.steps >= _LONG:
+            hash_into(digest := hashlib.sha256(), run.args)
+            key = run.func, digest.digest()
+        return partial(trial.allowances, run=run, measure=measure, key=key)
 
     def compare(
         self, trial: Trial, got: Any, expected: Any, bounds: Bounds, steps: int, note: str = ""

@@ -1,7 +1,7 @@
 """One case of one property: what a test runs engines through, and the comparisons that it records."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -92,6 +92,8 @@ class Trial:
     # Whether the model says that its bounds are estimates, and whether this case has had some made.
     estimated: bool = False
     asked_for_allowances: bool = False
+    # Whether estimates may stop after a few noisy runs. A failure that is found so must be confirmed.
+    hurried: bool = False
     comparisons: list[Comparison] = field(default_factory=list)
     regimes: set[str] = field(default_factory=set)
     # For each term of the update, the least relative error in it that this case would have shown.
@@ -112,11 +114,14 @@ class Trial:
         """The engine's result after `steps` updates of `problem`."""
         return self.engine.run(problem, steps)
 
-    def allowances(self, got: Any, expected: Any, run: Callable[[], Any]) -> dict[str, Array]:
+    def allowances(
+        self, got: Any, expected: Any, run: Callable[[], Any], *, measure: bool = False, key: Hashable = None
+    ) -> dict[str, Array]:
         """Estimate how far rounding may put each entry of the result `got` from the result `expected`.
 
         `run` computes the same result as torch tensors, and is repeated with noise in place of rounding.
-        The runs stop once the gaps are covered.
+        The runs stop once the gaps are covered, unless `measure` asks for the sensitivity of each part.
+        A slow `run` may have a `key` that no other run has, under which its noisy runs are kept for a while.
         It returns the bounds of each part, by its path. They are infinite where noise swamps an entry.
         """
         from gateclock.properties.estimates import estimated  # it imports torch, which takes a second
@@ -124,7 +129,7 @@ class Trial:
         if not self.estimated:
             raise InputError("its bounds are estimates, which the report must say: give Model estimated=True")
         self.asked_for_allowances = True
-        return estimated(got, expected, run, self.rounding)
+        return estimated(self, got, expected, run, measure and not self.hurried, key)
 
     def compare(
         self, quantity: str, got: Any, expected: Any, allowed: Any, *, step: int, note: str = ""
@@ -185,7 +190,10 @@ class Trial:
             self.undecided(quantity)
             return False
         if bounds.ndim and bounds.max() == math.inf:
-            self.not_checked.add(f"the entries of {quantity} whose bound is infinite")
+            entries = f"the entries of {quantity} whose bound is infinite"
+            self.not_checked.add(
+                "entries that rounding noise swamps" if self.asked_for_allowances else entries
+            )
         return True
 
 

@@ -40,7 +40,14 @@ class Budget:
 
 def shrink(subject: Subject, prop: Property, failing: Attempt, effort: float) -> Attempt:
     """The smallest attempt found that fails `prop` of `subject` as `failing` does, within `effort`."""
-    budget, resume = Budget(effort), 0
+    small = _search(subject, prop, failing, Budget(effort))
+    if small.trial.hurried and small.trial.asked_for_allowances and not subject.hung:
+        small = attempt(subject, prop, small.case)
+    return small if small.kind == failing.kind else failing
+
+
+def _search(subject: Subject, prop: Property, failing: Attempt, budget: Budget) -> Attempt:
+    resume = 0
     while True:
         # A pass goes on from the candidate that last helped; the case is minimal when a whole pass fails.
         for position, case in enumerate(_candidates(subject, failing)):
@@ -49,7 +56,7 @@ def shrink(subject: Subject, prop: Property, failing: Attempt, effort: float) ->
             if subject.hung or not budget.allows(case):
                 return failing
             try:
-                tried = attempt(subject, prop, case)
+                tried = attempt(subject, prop, case, replace(subject.trial(), hurried=True))
             except InputError:  # the model does not take this simpler case
                 continue
             if tried.kind == failing.kind and _margin(tried) >= _margin(failing):

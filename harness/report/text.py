@@ -109,32 +109,46 @@ def report_text(report: ReportRecord, *, failures: bool = True) -> str:
             table(header, [_engine_row(engine, report.results_of(engine)) for engine in report.engines])
         )
     ending = [proofs_text(report)]
-    if any(engine.estimated for engine in report.engines):
-        ending += estimates_text(report)
-    elif report.verdict == "pass" and (least := sensitivity(report.results)):
-        measured = ", ".join(dict.fromkeys(result.model for result in report.results if result.sensitivity))
+    derived = _results(report, estimated=False)
+    if report.verdict == "pass" and (least := sensitivity(derived)):
+        measured = _models([result for result in derived if result.sensitivity])
         ending.append(
             f"a relative error of {least:.1e} in any one term of the {measured} update would have been seen"
         )
+    if any(engine.estimated for engine in report.engines):
+        ending += estimates_text(report)
     lines = [line[0].upper() + line[1:] + "." for line in ending if line]
     return "\n\n".join([*parts, "\n".join([*lines, f"{report.verdict.upper()}: {report.reason}"])])
 
 
+def _results(report: ReportRecord, *, estimated: bool) -> list[PropertyResult]:
+    engines = (engine for engine in report.engines if engine.estimated == estimated)
+    return [result for engine in engines for result in report.results_of(engine)]
+
+
+def _models(results: list[PropertyResult]) -> str:
+    return " and ".join(dict.fromkeys(result.model for result in results))
+
+
 def estimates_text(report: ReportRecord) -> list[str]:
     """What a check with estimated allowances says of its own reach, as sentences without their ends."""
-    lines = []
-    seen = {name: least for result in report.results for name, least in result.sensitivity.items()}
+    lines, ours, derived = [], _results(report, estimated=True), _results(report, estimated=False)
+    whose, where = (f" {word} the {_models(ours)} model" * bool(derived) for word in ("of", "in"))
+    seen: dict[str, float] = {}
+    for result in ours:  # the figure must hold for every engine
+        seen |= {name: max(least, seen.get(name, 0.0)) for name, least in result.sensitivity.items()}
     if seen and report.verdict == "pass":
         weakest = sorted(seen, key=seen.__getitem__)[-_SHOWN_RESULTS:]
         listed = ", ".join(f"{least:.1e} in {name}" for name, least in seen.items() if name in weakest)
         rest = f", and a smaller one in each of {len(seen) - len(weakest)} more" * (len(seen) > len(weakest))
-        lines.append(f"planted relative errors that were seen: {listed}{rest}")
+        lines.append(f"planted relative errors that were seen{where}: {listed}{rest}")
     shares = [
         share for result in report.results if (share := result.figures.get(UNDECIDED_SHARE)) is not None
     ]
     if shares and report.verdict != "fail":
         lines.append(f"{100 * max(shares):.2g} % of the example's entries were undecided")
-    return [*lines, "the allowances are estimates, from noisy runs of the reference"]
+    others = f"; those of the {_models(derived)} model are derived" * bool(derived)
+    return [*lines, f"the allowances{whose} are estimates, from noisy runs of the reference{others}"]
 
 
 def proofs_text(report: ReportRecord) -> str | None:

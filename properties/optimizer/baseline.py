@@ -70,7 +70,7 @@ class RunAllowance(Allowance):
     """Around `centre`, for the runs of `baseline`. No operation is charged a unit above `coarsest`."""
 
     def __init__(self, baseline: RunBaseline, centre: Mapping[str, Tensor], coarsest: float) -> None:
-        super().__init__(centre, self._noisy_run, _RUNS, lambda _: 0.0)
+        super().__init__(centre, self._noisy_run, _RUNS, lambda _: 0.0, marking=self._marking_run)
         self._baseline, self._coarsest = baseline, coarsest
         self._margin = margin(_RUNS, sum(value.numel() for value in centre.values()))
         self._units = {name: min(unit, coarsest) for name, unit in baseline.units.items()}
@@ -79,12 +79,10 @@ class RunAllowance(Allowance):
     def judged(self, got: Mapping[str, Tensor]) -> list[Comparison]:
         """The worst entry of each weight, after as few noisy runs as settle the case."""
         for runs, times in _PLAIN_AFTER.items():
-            excesses = self.worst(got, runs)
-            if any(
-                one.ratio > times and self._is_plain(one.quantity, got[one.quantity], times)
-                for one in excesses
-            ):
-                return excesses
+            if self._is_plain(got, runs, times):
+                self.give_up_at_poles(1)  # one run finds most of a row's, and a plain gap is in most of a row
+                if self._is_plain(got, runs, times):
+                    return self.worst(got, runs)
         return self.worst(got)
 
     def allowed(self, name: str) -> Tensor:
@@ -95,9 +93,12 @@ class RunAllowance(Allowance):
         way = _pooled((self.centre[name].double() - self._baseline.starts[name]).abs().nan_to_num(0, 0))
         return self.allowed(name) < _DECIDED * way
 
-    def _is_plain(self, name: str, got: Tensor, times: float) -> bool:
-        far = gaps(got, self.centre[name]) > times * self.allowed(name)
-        return far.ndim > 1 and far.shape[-1] >= _LEAST_ROW and bool((far.double().mean(-1) > 0.5).any())
+    def _is_plain(self, got: Mapping[str, Tensor], runs: int, times: float) -> bool:
+        names = (one.quantity for one in self.worst(got, runs) if one.ratio > times)
+        return any(
+            far.ndim > 1 and far.shape[-1] >= _LEAST_ROW and bool((far.double().mean(-1) > 0.5).any())
+            for far in (gaps(got[name], self.centre[name]) > times * self.allowed(name) for name in names)
+        )
 
     def _room(self, name: str) -> float:
         return for_other_formulas(self._units[name])
@@ -117,14 +118,24 @@ class RunAllowance(Allowance):
         # Where the reference has overflowed, it says nothing of the right value.
         return floor.masked_fill(~self.centre[name].isfinite(), torch.inf)
 
-    def _noisy_run(self, number: int) -> tuple[Mapping[str, Tensor] | None, float]:
-        baseline, unit = self._baseline, max(self._units.values())
-        # Larger noise finds more near ties. What it takes of the margin is not applied again.
+    @cached_property
+    def _boost(self) -> float:
+        """Larger noise finds more near ties. What it takes of the margin is not applied again."""
+        unit = max(self._units.values())
         # Constants are not boosted, and in float32 or finer they keep twice the least factor.
-        left = LEAST_FACTOR * (2 if baseline.precision <= FLOAT32 else 1)
-        boost = min(self._margin * for_other_formulas(unit) / left, MOST_NOISE / unit)
+        left = LEAST_FACTOR * (2 if self._baseline.precision <= FLOAT32 else 1)
+        return max(min(self._margin * for_other_formulas(unit) / left, MOST_NOISE / unit), 1.0)
+
+    def _marking_run(self, number: int) -> tuple[Mapping[str, Tensor] | None, int]:
+        noise = Noise(number, self._boost, self._coarsest, marks_poles=True)
+        marked = self._baseline.shadowed(self._baseline.run, noise)
+        # A weight that is marked stays so at every later step.
+        return marked.values if marked else None, noise.marked * len(self._baseline.watched)
+
+    def _noisy_run(self, number: int) -> tuple[Mapping[str, Tensor] | None, float]:
+        baseline, boost = self._baseline, self._boost
         run = roughened(baseline.run, number, baseline.precision)
-        noisy = baseline.shadowed(run, Noise(number, boost := max(boost, 1.0), self._coarsest))
+        noisy = baseline.shadowed(run, Noise(number, boost, self._coarsest))
         if not noisy:
             return None, LEAST_FACTOR
         moved = {}

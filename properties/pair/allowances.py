@@ -19,8 +19,10 @@ _FALSE_ALARMS, _CASES = 1e-4, 200
 # An entry is undecided when its allowance passes this share of its size, or of its result's typical size.
 _UNDECIDED = 0.5
 # Where noise moves an entry by this share, it is no longer linear, and only an absurd gap is blamed.
-_SATURATED, _ABSURD = 0.25, 1000.0
+SATURATED, _ABSURD = 0.25, 1000.0
 _OUTNUMBERED = 8
+# One run misses a swamped divisor only if the noise in it happens to be small, which is about one time in 20.
+_POLE_RUNS = 4
 # The least factor on a movement: a branch that flips must be covered with room to spare.
 LEAST_FACTOR = 2.0
 
@@ -40,6 +42,7 @@ class Allowance:
 
     `noisy(number)` gives the results of one run, or None if it failed, and the factor on their movement.
     Every entry also gets `pooled` times the typical size of its result.
+    `marking(number)` gives the results of a run that marks poles, and how many entries the marks may reach.
     """
 
     def __init__(
@@ -49,11 +52,13 @@ class Allowance:
         runs: int,
         floor: Callable[[str], float],
         pooled: float = 0.0,
+        marking: Callable[[int], tuple[Mapping[str, Any] | None, int]] | None = None,
     ) -> None:
         self.centre, self.runs, self.runs_made = centre, runs, 0
-        self.noisy, self._floor, self._pooled = noisy, floor, pooled
+        self.noisy, self._floor, self._pooled, self._marking = noisy, floor, pooled, marking
         self._movement: dict[str, Tensor] = {}
         self._typical: dict[str, float] = {}
+        self._marking_runs_made = 0
 
     def worst(self, got: Mapping[str, Tensor], runs: int | None = None) -> list[Comparison]:
         """The worst entry of each result, after as few runs as cover them all, and `runs` at the most."""
@@ -64,6 +69,9 @@ class Allowance:
                 break
             self.grow()
             found |= {name: self._worst(name, got[name]) for name in uncovered}
+        if self.runs_made == self.runs and any(one.ratio > 1 for one in found.values()):
+            self.give_up_at_poles(_POLE_RUNS)
+            found = {name: self._worst(name, got[name]) for name in found}
         return list(found.values())
 
     def grow(self) -> None:
@@ -77,12 +85,27 @@ class Allowance:
                 movement = torch.full_like(_widened(centre), math.inf)
             if not _is_real(centre):  # an index that moves at all could be any other
                 movement = movement.masked_fill(movement > 0, math.inf)
-            elif movement.numel() and movement.max() > _SATURATED * self.typical(name):
-                saturated = movement > _size(centre).clamp_min_(self.typical(name)).mul_(_SATURATED)
+            elif movement.numel() and movement.max() > SATURATED * self.typical(name):
+                saturated = movement > _size(centre).clamp_min_(self.typical(name)).mul_(SATURATED)
                 movement = torch.where(saturated, movement * _ABSURD, movement)
             movement.mul_(factor)
             known = self._movement.get(name)
             self._movement[name] = movement if known is None else torch.maximum(known, movement, out=known)
+
+    def give_up_at_poles(self, runs: int) -> None:
+        """Leave undecided each entry that one of so many marking `runs` makes NaN."""
+        while self._marking and self._marking_runs_made < runs:
+            moved, reach = self._marking(self._marking_runs_made)
+            self._marking_runs_made += 1
+            marks = {
+                name: value.isnan() & movement.isfinite()
+                for name, movement in self._movement.items()
+                if isinstance(value := moved and moved.get(name), Tensor) and value.shape == movement.shape
+            }
+            # Marks that have spread, as through a later product of matrices, would excuse every fault.
+            if sum(int(mask.sum()) for mask in marks.values()) <= reach:
+                for name, mask in marks.items():
+                    self._movement[name].masked_fill_(mask, math.inf)
 
     def complete(self) -> None:
         while self.runs_made < self.runs:

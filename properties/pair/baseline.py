@@ -123,18 +123,33 @@ def around(
     coarsest: float,
     unit: Callable[[str], float],
     pooled: float = 0.0,
+    *,
+    always_marks: bool = False,
 ) -> Allowance:
-    """The allowance around `centre`: `wide` times its movement in up to `runs` noisy calls of `run`."""
+    """The allowance around `centre`: `wide` times its movement in up to `runs` noisy calls of `run`.
+
+    Poles are looked for only before a gap is blamed, unless every run `always_marks` them.
+    """
     boost = max(min(wide / LEAST_FACTOR, MOST_NOISE / min(precision, coarsest), _MOST_BOOST), 1.0)
 
     def noisy(number: int) -> tuple[Mapping[str, Any] | None, float]:
         # Large noise cannot move a bounded quantity, such as Adam's step, as far as the margin asks.
         # So some runs have noise of its real size, and their movement takes the whole margin.
         used = boost if (number + 1) % _PLAIN_EVERY else 1.0
-        return run(Noise(seed * _MOST_RUNS + number, used, coarsest)), wide / used
+        return run(Noise(seed * _MOST_RUNS + number, used, coarsest, marks_poles=always_marks)), wide / used
+
+    def marking(number: int) -> tuple[Mapping[str, Any] | None, int]:
+        return run(noise := Noise(number, boost, coarsest, marks_poles=True)), noise.marked
 
     # The floor is half of what the last rounding alone would be given after all the runs.
-    return Allowance(centre, noisy, runs, lambda name: wide * unit(name) / 2, pooled)
+    return Allowance(
+        centre,
+        noisy,
+        runs,
+        lambda name: wide * unit(name) / 2,
+        pooled,
+        None if always_marks else marking,
+    )
 
 
 def for_other_formulas(precision: float) -> float:

@@ -57,9 +57,11 @@ class Noise:
 
     Each rounding is `boost` times its worst real size, so that near ties flip often enough to be seen.
     No operation is charged a unit roundoff above `coarsest`, though its constants may be.
+    With `marks_poles`, a quotient whose divisor is swamped by noise becomes NaN, and `marked` counts those.
     """
 
-    def __init__(self, seed: int, boost: float, coarsest: float = 1.0) -> None:
+    def __init__(self, seed: int, boost: float, coarsest: float = 1.0, *, marks_poles: bool = False) -> None:
+        self.marks_poles, self.marked = marks_poles, 0
         self._random = random.Random(seed)
         self._boost, self._coarsest = boost, coarsest
         self._constants: dict[tuple[float, float], float] = {}

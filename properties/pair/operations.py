@@ -58,6 +58,8 @@ _TAKEN_APART = _names(
     "binary_cross_entropy_with_logits"
 )
 _UNDERFLOWING = _names("exp exp2 sigmoid _softmax _safe_softmax softplus")
+# These are infinite where an operand is zero. The number is that operand's position.
+_POLES = {"div": 1, "addcdiv": 2, "reciprocal": 0, "rsqrt": 0, "pow": 0, "log": 0, "log2": 0, "log10": 0}
 _REDUCTIONS = _names("sum mean nansum var std var_mean std_mean linalg_vector_norm logsumexp prod mse_loss")
 _MATRIX_PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "dot": 0, "addmm": 1, "baddbmm": 1, "addmv": 1}
 _ALONG_AN_AXIS = _names("cumsum cumprod logcumsumexp _softmax _safe_softmax _log_softmax")
@@ -164,6 +166,13 @@ def summed_terms(operation: Operation, args: Sequence[Any]) -> int:
     if name == "convolution_backward":
         return max(math.prod(shape) // max(shape[1], 1), math.prod(args[2].shape[1:]))
     return int(shape[0]) if name in _SCATTERED_SUMS else 1
+
+
+def divisors(operation: Operation, args: Sequence[Any]) -> list[Tensor]:
+    """For each result of `operation`, the tensor among `args` at whose zeros it is infinite, if any."""
+    if operation.name == "pow" and not (isinstance(args[1], int | float) and args[1] < 0):
+        return []
+    return tensors_in(args[_POLES[operation.name]]) if operation.name in _POLES else []
 
 
 def hidden_terms(operation: Operation, args: Sequence[Any], result: Any) -> Tensor | float | None:

@@ -8,12 +8,14 @@ import math
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
+from gateclock.properties.pair.allowances import SATURATED
 from gateclock.properties.pair.dispatch_mode import Mode, TooMuchWork
 from gateclock.properties.pair.float_formats import FLOAT32, FLOAT64, unit_of
 from gateclock.properties.pair.noise import Noise, is_whole
@@ -21,6 +23,7 @@ from gateclock.properties.pair.operations import (
     SOFTMAXES,
     Operation,
     describe,
+    divisors,
     is_inexact,
     mapped,
     tensors_in,
@@ -109,6 +112,8 @@ class Shadow(Mode):
         ):
             self._nudge(operation, floats, copies)
         views = {id(tensor): _view(copy.values, tensor) for tensor, copy in zip(floats, copies, strict=True)}
+        near_poles = divisors(operation, args) if self._noise and self._noise.marks_poles else ()
+        swamped = [_is_swamped(one, views.get(id(one), one)) for one in near_poles]
 
         result = self.natively(op, args, kwargs)
         written = operation.written(args, kwargs)
@@ -154,10 +159,12 @@ class Shadow(Mode):
         except (RuntimeError, NotImplementedError):  # it has no float64 form
             self.saw_all = False
             return self._keep_native(made, unit, result)
-        if self._watches_range and not operation.is_exact:
-            self._watch_range(
-                made, [views[id(one)] for one in written if id(one) in views] or tensors_in(wide), before
-            )
+        if swamped or (self._watches_range and not operation.is_exact):
+            wide_results = [views[id(one)] for one in written if id(one) in views] or tensors_in(wide)
+            if swamped:
+                self._mark_poles(wide_results, swamped)
+            else:
+                self._watch_range(made, wide_results, before)
         if not made:
             return wide
         nudged = operation.is_exact and bool(copies) and all(copy.nudged for copy in copies)
@@ -166,6 +173,18 @@ class Shadow(Mode):
                 self._rewritten(tensor, views[id(tensor)], unit, nudged)
             return result
         return self._paired(result, wide, unit, nudged)
+
+    def _mark_poles(self, quotients: list[Tensor], swamped: list[Tensor]) -> None:
+        """The margin assumes that an error is linear in the noise. Near a pole, an error has no such limit.
+
+        Real rounding often cancels a swamped divisor to exactly 0, where random noise never lands.
+        """
+        assert self._noise
+        # One divisor may serve a whole list of tensors.
+        for quotient, mask in zip(filter(is_inexact, quotients), cycle(swamped)):
+            if mask.any():
+                quotient.masked_fill_(mask, math.nan)
+                self._noise.marked += int(mask.expand_as(quotient).sum())
 
     def _watch_range(self, made: list[Tensor], wide: list[Tensor], before: float) -> None:
         """A value that was huge already, such as a mask's, does not count."""
@@ -252,6 +271,11 @@ class Shadow(Mode):
         self._copies[tensor.untyped_storage()] = copy
         self._settle(tensor, copy)
         return copy
+
+
+def _is_swamped(divisor: Tensor, noisy: Tensor) -> Tensor:
+    """Code that divides by an exact 0, as a norm's backward pass does, has its own answer for that entry."""
+    return ((noisy - divisor).abs() > SATURATED * divisor.abs()) & (divisor != 0)
 
 
 def _has_shadow(value: Any) -> bool:

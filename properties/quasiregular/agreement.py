@@ -1,35 +1,26 @@
-"""Comparing two traces of one run, and a trace with itself."""
+"""The parts of a quasiregular problem and its trace, and how a run is compared with the reference's."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from gateclock.models.quasiregular.problem import CURVES, PARTS, Problem, Trace, Weights
 from gateclock.properties.anatomy import Anatomy, Bounds
 from gateclock.properties.findings import FailureKind, Fault
-from gateclock.properties.quasiregular import slips
-from gateclock.properties.quasiregular.balls import ErrorBall
-from gateclock.properties.quasiregular.bounds import RUNS, DriftAllowance, allowance
-from gateclock.properties.trial import Trial, infinite_if_nan
-from gateclock.support.arrays import Array
+from gateclock.properties.model import Case
+from gateclock.properties.quasiregular.packing import packed
+from gateclock.properties.trial import Trial
 
-_IN_ORDER_OF_CAUSE = "m", "v", "weights"
 _AXES = dict(zip(Weights._fields, ["a in", "a", "b a", "b", "out b", "out"], strict=True))
 _LAYERS = {f"{part}.{layer}": axes for part in PARTS[::-1] for layer, axes in _AXES.items()}
 
 
-def _layer_bounds(problem: Problem, part: str, flat: Array) -> dict[str, Array]:
-    layers = slips.unpacked(problem, infinite_if_nan(flat))
-    return {f"final.{part}.{name}": bound for name, bound in layers._asdict().items()}
+def formulas() -> Any:
+    """The module of the model's formulas. It loads torch, which an engine's own process need not wait for."""
+    from gateclock.properties.quasiregular import formulas
 
-
-def _bounds_of(problem: Problem, allowed: DriftAllowance) -> Bounds:
-    bounds = {"final.count": np.array(0.0)}
-    for part in _IN_ORDER_OF_CAUSE:
-        bounds |= _layer_bounds(problem, part, allowed.final[PARTS.index(part)])
-    return bounds | dict(
-        zip(CURVES, infinite_if_nan(allowed.curves[:, : allowed.decided_steps + 1]), strict=True)
-    )
+    return formulas
 
 
 ANATOMY = Anatomy(
@@ -40,50 +31,66 @@ ANATOMY = Anatomy(
     state={f"start.{path}": f"final.{path}" for path in [*_LAYERS, "count"]},
     outputs=dict.fromkeys(CURVES, "steps"),
     heldout_outputs=CURVES[1:],
-    bounds=lambda trial, problem, steps, _: _bounds_of(problem, allowance(problem, steps, trial.rounding)),
+    in_torch=lambda problem, steps: formulas().run(problem, steps),
 )
 
 
 def against_reference(
-    trial: Trial, problem: Problem, steps: int, note: str = ""
-) -> tuple[Trace, Trace, DriftAllowance]:
-    """Compare the engine's run with the reference's, and with itself. Returns both, and the allowance."""
+    trial: Trial, problem: Problem, steps: int, note: str = "", *, measure: bool = False
+) -> tuple[Trace, Trace, Bounds]:
+    """Compare the engine's run with the reference's, and with itself.
+
+    Args:
+        trial: Runs both sides, and records the comparisons.
+        problem, steps: The problem, and how many updates of it to make.
+        note: Follows each quantity's name in a message.
+        measure: Whether to find the sensitivity too.
+
+    Returns:
+        The engine's trace, the reference's, and the gaps allowed between them.
+    """
     got, expected = trial.run(problem, steps), trial.reference(problem, steps)
-    allowed = allowance(problem, steps, trial.rounding)
-    ANATOMY.compare(trial, got, expected, _bounds_of(problem, allowed), steps, note)
-    if steps > 1:
-        whole = allowed.decided_steps == steps
-        trial.regimes.add("compared to its end" if whole else "rounding amplified: compared in part")
-    if np.isfinite(final := slips.packed(got.final)).all():
-        _last_scores(trial, problem, got, final[0], note)
+    bounds = ANATOMY.allowed(trial, Case(problem, steps), measure=measure)(got, expected)
+    # The first mismatch of a step is the one reported, so the moments go before what is made from them.
+    ANATOMY.compare(trial, got, expected, dict(reversed([*bounds.items()])), steps, note)
+    ours, theirs = (np.abs(packed(trace.final)).max() for trace in (got, expected))
+    far_from_overflow = trial.rounding.huge**0.25
+    if not np.isfinite(ours) and theirs < far_from_overflow:
+        raise Fault(FailureKind.NONFINITE, f"the state is not finite after {steps} steps")
+    if np.isfinite(ours) and not trial.first_mismatch():
         if steps == 1:
             _own_update(trial, problem, got, note)
-    elif np.abs(slips.packed(expected.final)).max() < trial.rounding.huge**0.25:
-        raise Fault(FailureKind.NONFINITE, f"the state is not finite after {steps} steps")
-    return got, expected, allowed
+        if not is_decided(bounds) and np.abs(packed(got.final)[0]).max() < far_from_overflow:
+            _last_scores(trial, problem, got, note)
+    if steps > 1:
+        whole = is_decided(bounds)
+        trial.regimes.add("compared to its end" if whole else "rounding amplified: compared in part")
+    return got, expected, bounds
 
 
-@np.errstate(all="ignore")
-def _last_scores(trial: Trial, problem: Problem, got: Trace, weights: Array, note: str) -> None:
+def is_decided(bounds: Bounds) -> bool:
+    """Whether these `bounds` decide every entry of a trace."""
+    return all(np.isfinite(bound).all() for bound in bounds.values())
+
+
+def _last_scores(trial: Trial, problem: Problem, got: Trace, note: str) -> None:
     """However far rounding has grown, the curves must end at the scores of the weights returned."""
-    if np.abs(weights).max() > trial.rounding.huge**0.25:
-        return
-    expected, bounds = (
-        slips.scores(problem, weights),
-        RUNS * slips.score_slips(problem, weights, trial.rounding),
-    )
-    note = f", against the final weights{note}"
-    for name, score, allowed in zip(CURVES, expected, infinite_if_nan(bounds), strict=True):
-        curve = getattr(got, name)
-        trial.compare(name, curve[-1], score, allowed, step=len(curve) - 1, note=note)
+    ended = replace(problem, start=replace(problem.start, weights=got.final.weights))
+    expected, steps = trial.reference(ended, 0), len(got.offset) - 1
+    last = replace(expected, **{name: getattr(got, name)[-1:] for name in CURVES})
+    bounds = ANATOMY.allowed(trial, Case(ended, 0))(last, expected)
+    for name in CURVES:
+        scores = getattr(last, name), getattr(expected, name), bounds[name]
+        trial.compare(name, *scores, step=steps, note=f", against the final weights{note}")
 
 
-@np.errstate(all="ignore")
 def _own_update(trial: Trial, problem: Problem, got: Trace, note: str) -> None:
     """The step must follow from the moments returned. The gradient's rounding does not blur this."""
-    start, count = slips.packed(problem.start)[0], problem.start.count + 1.0
-    m, v = (ErrorBall.given(moment, trial.rounding) for moment in slips.packed(got.final)[1:])
-    weights = slips.unpacked(problem, start - slips.update(problem, m.value, v.value, count))
-    expected = replace(got, final=replace(got.final, weights=weights))
-    bounds = _layer_bounds(problem, "weights", RUNS * slips.weight_slips(problem, start, m, v, count))
-    ANATOMY.compare(trial, got, expected, bounds, 1, f", against its own moments{note}")
+
+    def run() -> Any:
+        return {"final.weights": formulas().updated(problem, got.final)}
+
+    ours, expected = {"final.weights": got.final.weights}, run()
+    ANATOMY.compare(
+        trial, ours, expected, trial.allowances(ours, expected, run), 1, f", against its own moments{note}"
+    )

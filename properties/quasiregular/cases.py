@@ -5,7 +5,7 @@ Shapes and step counts come from short lists, so that an engine which compiles f
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from gateclock.models.quasiregular.experiments import Experiment, initial_state
 from gateclock.models.quasiregular.problem import Problem, State, Weights
 from gateclock.properties.choices import Choices
 from gateclock.properties.model import Case
-from gateclock.properties.quasiregular import slips
+from gateclock.properties.quasiregular.agreement import formulas
+from gateclock.properties.quasiregular.packing import unpacked
 from gateclock.support.arrays import Array
 
 Shape = tuple[int, int, int, int]  # n, h, and the two widths
 Size = tuple[Shape, int]
-RecordT = TypeVar("RecordT", Problem, State)
 
 TINY: Shape = (5, 4, 2, 3)
 LEAST: Shape = (1, 2, 1, 1)
@@ -67,11 +67,6 @@ def runs(sizes: Sequence[Size], **pinned: Sequence[Any]) -> Choices:
     return Choices({"size": sizes, **_TABLE, **pinned}, _build)
 
 
-def changed(record: RecordT, name: str, value: Any) -> RecordT:
-    """A problem or a state with one field replaced."""
-    return replace(record, **{name: value})
-
-
 def paper_run(seed: int, steps: int) -> Case:
     """The main setting, with fewer held-out points: scoring them all would be most of the cost."""
     return Case(Experiment(h=200).problem(seed), steps)
@@ -109,9 +104,9 @@ def _build(choice: dict[str, Any], random: np.random.Generator) -> Case:
         start=replace(fresh, weights=_weights(choice["weights"], fresh.weights, random)),
     )
     if choice["weights"] == "fitted":
-        output = slips.forward(slips.layers(problem, slips.packed(problem.start)[0]), problem.x_train)[2][0]
+        output = formulas().output_and_gradient(problem)[0]
         problem = replace(problem, y_train=output + 10 ** random.uniform(-9, -2) * problem.y_train)
-    m, v = (slips.unpacked(problem, flat) for flat in _moments(choice["moments"], problem, random))
+    m, v = (unpacked(problem, flat) for flat in _moments(choice["moments"], problem, random))
     start = State(weights=problem.start.weights, m=m, v=v, count=choice["count"])
     return Case(replace(problem, start=start), steps, int(random.integers(2**31)))
 
@@ -128,7 +123,7 @@ def _weights(kind: str, initial: Weights, random: np.random.Generator) -> Weight
 
 def _moments(kind: str, problem: Problem, random: np.random.Generator) -> tuple[Array, Array]:
     """Of about the gradient's size, so that the old moments and the new term both show."""
-    g = np.abs(slips.gradient(problem, slips.packed(problem.start)[0]))
+    g = np.abs(formulas().output_and_gradient(problem)[1])
     size = (g + np.median(g) + 1e-9) * {"zero": 0.0, "large": 1e3, "faint": 1e-6}.get(kind, 1.0)
     m, v = size * random.uniform(-1, 1, g.shape), size**2 * random.uniform(0.3, 3, g.shape)
     return m, v * (kind != "no v")

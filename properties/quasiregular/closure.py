@@ -11,28 +11,30 @@ from gateclock.models.quasiregular.problem import CURVES
 from gateclock.properties.common import common_property, reordered
 from gateclock.properties.model import Case, Property
 from gateclock.properties.quasiregular import cases
-from gateclock.properties.quasiregular.agreement import ANATOMY, against_reference
+from gateclock.properties.quasiregular.agreement import ANATOMY, against_reference, is_decided
 from gateclock.properties.quasiregular.cases import CALM, LEAST, PAPER, RAGGED, SQUARE, TALL, TINY
 from gateclock.properties.trial import Curves, Trial
 
 PAPER_STEPS, LONGEST = 8, 1200
+# The sensitivity takes every noisy run, so it is measured on one case, which has this seed.
+_MEASURED = 0
 
 
 def _agrees(trial: Trial, case: Case) -> None:
-    against_reference(trial, case.problem, case.steps)
+    against_reference(trial, case.problem, case.steps, measure=case.seed == _MEASURED)
 
 
 def _whole_run(trial: Trial, case: Case) -> None:
-    got, expected, allowed = against_reference(trial, case.problem, case.steps)
-    if allowed.decided_steps < case.steps:
+    got, expected, bounds = against_reference(trial, case.problem, case.steps)
+    if not is_decided(bounds):
         trial.not_checked.add(
             "runs past where they amplify rounding, but for their last scores and one more step"
         )
         against_reference(trial, replace(case.problem, start=expected.final), 1, ", going on from the end")
     elif case.steps == LONGEST:
         trial.exhibits[f"{LONGEST:,} epochs on a tiny network"] = [
-            Curves(name, getattr(got, name), getattr(expected, name), bounds)
-            for name, bounds in zip(CURVES, allowed.curves, strict=True)
+            Curves(name, getattr(got, name), getattr(expected, name), bounds[name])
+            for name in CURVES
             if name.endswith("risk")
         ]
 
@@ -57,7 +59,9 @@ _SPLIT = cases.runs([(TINY, 2), (TINY, 4)], **CALM)
 
 
 def _planned_steps(random: np.random.Generator) -> Iterator[Case]:
-    yield from _SMALL_STEPS.planned(random, 91)
+    small = _SMALL_STEPS.planned(random, 91)
+    yield replace(next(small), seed=_MEASURED)
+    yield from small
     yield from _LARGE_STEPS.planned(random, 12)
     yield from cases.runs([(TINY, 0)]).planned(random, 3)
     yield from cases.runs([(PAPER, 1)]).planned(random, 1)

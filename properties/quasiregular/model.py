@@ -46,6 +46,7 @@ MODEL = Model(
     simpler=ANATOMY.simpler,
     least_steps=0,
     explain=explain,
+    estimated=True,
     not_checked=(
         "the step size: no step-size certificate applies to Adam",
         "a step count past a million",

@@ -1,6 +1,7 @@
 """A user's model gets the common properties, shrinking and estimated allowances from its anatomy."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -123,6 +124,31 @@ def test_only_the_properties_that_apply_are_made():
 def test_a_mistake_in_the_model_is_named(options, message):
     with pytest.raises(InputError, match=message):
         check(changed(eta=lambda p: 2 * p.eta), "row-order", "repeated-calls", **options)
+
+
+def adam(problem, steps, to=lambda tensor: tensor):
+    """One step at beta2 = 0. The gradient of a bias before centring is zero, but for its rounding."""
+    x, m = to(problem.x), to(problem.state["w"])
+    g = (x - x.mean(0)).sum(0)
+    return {"w": 1e-3 * (0.9 * m + 0.1 * g) / (abs(g) + 1e-12), "m": 0.9 * m + 0.1 * g}
+
+
+def test_a_divisor_that_rounding_cancels_to_zero_is_not_blamed():
+    def in_float32(problem, steps, error=0.0):
+        step = adam(problem, steps, lambda tensor: tensor.numpy().astype(np.float32))
+        return step | {"m": step["m"] * (1 + error)}
+
+    def larger(problem):  # so that float64's rounding too is above epsilon
+        return replace(problem, x=1e6 * problem.x, state={**problem.state, "w": 1e6 * problem.state["w"]})
+
+    def checked(error):
+        engine, ours = (
+            lambda p, steps, run=run: run(larger(p), steps)
+            for run in (partial(in_float32, error=error), adam)
+        )
+        return check(engine, "runs", references=[ours], precision="float32").results[0]
+
+    assert not checked(0.0).failure and checked(1e-2).failure.gap.quantity == "m"
 
 
 def test_mostly_swamped_entries_are_no_pass():

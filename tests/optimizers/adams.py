@@ -55,6 +55,8 @@ class AdamW(torch.optim.Optimizer):
         }.get(twist, state["count"])
         if twist == "dense gradient":
             g = g.as_strided(p.shape, p.contiguous().stride())
+        if twist == "coupled decay, rounded":
+            g, decay = g + decay * p, 0.0
         w, g, m, v, peak = (one.to(wide) for one in (p, g, state["m"], state["v"], state["peak"]))
         g = -g if group["maximize"] and twist != "maximize ignored" else g
         g = g.clamp(-1e4, 1e4) if twist == "clipped" else g

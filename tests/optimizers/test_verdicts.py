@@ -123,3 +123,15 @@ def test_an_entry_that_the_reference_overflows_is_undecided():
     allowance = RunBaseline(torch.optim.Adam, run, 1, 0.0).digits
     assert allowance.centre["weight 0"].isinf().all()
     assert allowance.judged({"weight 0": torch.tensor([[1e-3]]).half()})[0].ratio == 0
+
+
+def test_a_gradient_that_the_decay_cancels_to_zero_is_not_blamed():
+    """At beta2 = 0 the step is then m / epsilon. In bfloat16 some entry lands there in most cases."""
+
+    def coupled(params, lr=1e-3, weight_decay=0.0):
+        return adams.twisted("coupled decay, rounded")(params, lr, (0.9, 0.0), 1e-12, weight_decay)
+
+    def reference(params, lr=1e-3, weight_decay=0.0):
+        return torch.optim.Adam(params, lr, (0.9, 0.0), 1e-12, weight_decay)
+
+    assert check_one("steps", coupled, reference, "bfloat16", explain=False).status == "pass"

@@ -207,3 +207,43 @@ def test_a_pass_says_where_a_relation_kept_it_from_float64(checked):
 
     result = checked("values", lambda x, p: (p * x).sum(-1), lambda x, p: (x * p).sum(-1), inputs)
     assert result.status == "pass" and any("magnify the rounding in p" in one for one in result.not_checked)
+
+
+def adam_inputs(n=6, d=16):
+    return torch.randn(d), torch.randn(n, d), torch.randn(d)
+
+
+def adam_step(w, x, m, gradient=lambda x: (x - x.mean(0)).sum(0)):
+    """At beta2 = 0. A quarter of the gradient is zero but for its rounding, as a centred bias's is."""
+    g = gradient(x) + x[0] * (torch.arange(len(w)) % 4 > 0)
+    return w - 1e-3 * (0.9 * m + 0.1 * g) / (g.abs() + 1e-12)
+
+
+def regrouped_step(w, x, m):
+    return adam_step(w, x, m, lambda x: x.sum(0) - len(x) * x.mean(0))
+
+
+def test_a_divisor_that_rounding_cancels_to_zero_is_not_blamed(checked):
+    assert not checked("values", regrouped_step, adam_step, adam_inputs).failure
+    assert checked("values", lambda w, x, m: regrouped_step(w, x, 1.01 * m), adam_step, adam_inputs).failure
+
+
+def test_a_division_by_an_exact_zero_that_the_reference_guards_is_still_compared(checked):
+    def zero_row(n=4, d=16):
+        return ((torch.randn(n, d) * (torch.arange(n) > 0)[:, None]).requires_grad_(),)
+
+    def unit_rows(x):
+        return x / x.norm(dim=-1, keepdim=True).clamp_min(1e-6)
+
+    def root_first(x):
+        return x / x.square().sum(-1, keepdim=True).sqrt().clamp_min(1e-6)
+
+    assert "holds nan" in checked("example", root_first, unit_rows, zero_row).failure.message
+
+
+def test_a_pole_that_reaches_every_entry_excuses_none(checked):
+    def spread(w, x, m, error=0.0):
+        g = (x - x.mean(0)).sum(0)[:1]
+        return w * (1 + error) + 1e-9 * (g / (g.abs() + 1e-12)).sum()
+
+    assert checked("example", lambda w, x, m: spread(w, x, m, 1e-2), spread, adam_inputs).failure

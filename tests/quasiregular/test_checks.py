@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -133,6 +134,8 @@ def test_a_failure_is_shrunk_and_explained(name, cause):
     ).failures
     assert failure.cause.startswith(cause)
     assert failure.case.problem["x_train"]["shape"][0] <= 2
+    # The shrinker makes few noisy runs. What is reported has had them all, as a replay has.
+    assert gateclock.replay(failure.case, FAULTS[name].engine()).failure.gap == failure.gap
 
 
 def test_a_saved_case_replays(tmp_path):
@@ -140,6 +143,12 @@ def test_a_saved_case_replays(tmp_path):
     (failure,) = check(faulty, out=tmp_path).failures
     assert gateclock.replay(failure.case, faulty).verdict == "fail"
     (path,) = (tmp_path / "cases").iterdir()
+    assert gateclock.replay(path, Trainer().engine()).verdict == "pass"
+
+
+def test_a_case_saved_under_the_derived_bounds_replays():
+    path = Path(__file__).parents[1] / "formats" / "case-2-quasiregular.json"
+    assert gateclock.replay(path, FAULTS["no bias correction"].engine()).verdict == "fail"
     assert gateclock.replay(path, Trainer().engine()).verdict == "pass"
 
 

@@ -1,6 +1,7 @@
 """The fast engine's shortcuts, against what they stand for."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import mpmath
 import numpy as np
@@ -11,10 +12,9 @@ from gateclock.engines.quasiregular import heldout_scores, kernels
 from gateclock.engines.quasiregular.backprop import backprop
 from gateclock.engines.quasiregular.exact import exact
 from gateclock.engines.quasiregular.network import Flat
-from gateclock.models.quasiregular.problem import CURVES
-from gateclock.properties.quasiregular import slips
-from gateclock.properties.quasiregular.bounds import allowance
-from gateclock.properties.trial import Rounding
+from gateclock.models.quasiregular.problem import read_trace
+from gateclock.properties.quasiregular.agreement import against_reference, is_decided
+from gateclock.properties.trial import Rounding, Trial
 from gateclock.quasiregular import Experiment, Weights
 
 from .trainers import Trainer
@@ -87,12 +87,13 @@ def test_a_run_that_overflows_ends_and_is_not_finite():
 @pytest.mark.slow
 def test_the_papers_task_agrees_with_direct_scoring_to_epoch_300():
     problem = Experiment(h=200, widths=(24, 24)).problem()
-    got, expected = backprop(problem, 300), Trainer().engine()(problem, 300)
-    allowed = allowance(problem, 300, Rounding.of("float64"))
-    assert allowed.decided_steps == 300
-    for name, bounds in zip(CURVES, allowed.curves, strict=True):
-        assert (np.abs(getattr(got, name) - getattr(expected, name)) <= bounds).all()
-    assert (np.abs(slips.packed(got.final) - slips.packed(expected.final)) <= allowed.final).all()
+
+    def direct_scoring(problem, steps):
+        return read_trace(Trainer().engine()(problem, steps), problem, steps)
+
+    trial = Trial(SimpleNamespace(run=backprop), direct_scoring, Rounding.of("float64"), estimated=True)
+    _, _, bounds = against_reference(trial, problem, 300)
+    assert is_decided(bounds) and trial.comparisons and not trial.first_mismatch()
 
 
 def test_the_referee_declines_large_work():
