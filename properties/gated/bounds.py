@@ -183,4 +183,4 @@ def _carried(
     return q, m, z, radius
 
 
-allow_in_kernels(_slips, _jacobian, _carried)
+allow_in_kernels(_slips, _jacobian, _carried, forceinline=True)

@@ -166,4 +166,4 @@ def row_norm(table: Array, row: int) -> float:
     return scale * math.sqrt(squares)
 
 
-allow_in_kernels(point_at, amplification, _is_definite, row_norm)
+allow_in_kernels(point_at, amplification, _is_definite, row_norm, forceinline=True)
