@@ -113,7 +113,7 @@ def copied(tree: TreeT) -> TreeT:
                 name: copy_of(b) for name, b in (branches_of(node) or {}).items() if type(b) not in _ATOMS
             }
             if tuple(getattr(node, "__dict__", ())) == _field_names(node.__class__):
-                vars(twin := copy.copy(node)).update(parts)
+                vars(twin := node.__new__(type(node))).update(vars(node), **parts)
             else:  # deepcopy is slower, but rebuilds any container, from the parts that it finds in its memo
                 twin = copy.deepcopy(node, made)
         made[id(node)] = twin

@@ -1,7 +1,7 @@
 """The engine under test: what it claims, where it runs, and the calls that it has had."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, wraps
 from pathlib import Path
@@ -110,8 +110,8 @@ class Subject:
         self.hung = False
         self._printed, self.calls = "", 0
         self._modules: dict[str, str] = {}
-        self._first: dict[str, EngineCall] = {}
-        self._last: dict[str, EngineCall] = {}
+        self._first: dict[Hashable, EngineCall] = {}
+        self._last: dict[Hashable, EngineCall] = {}
         self._engine = self._start()
         self.description = self._engine.description
         self.claims: Claims = self.description.claims
@@ -165,7 +165,7 @@ class Subject:
 
     def influences(self, problem: Any, steps: int) -> list[EngineCall]:
         """The earlier calls most likely to have left something behind that this one would pick up."""
-        sized, shaped, any_call = _keys(EngineCall(problem, steps))
+        sized, shaped, any_call = _keys(problem, steps)
         calls = [
             *map(self._first.get, (sized, shaped)),
             *map(self._last.get, (shaped, any_call)),
@@ -192,7 +192,7 @@ class Subject:
         self.calls += 1
         # Only what a case file would keep, since the problems of a large model would fill the memory.
         call = EngineCall(self.model.stored(problems[0]), steps)
-        for key in _keys(EngineCall(problems[0], steps)):
+        for key in _keys(problems[0], steps):
             self._first.setdefault(key, call)
             self._last[key] = call
         return results
@@ -253,6 +253,6 @@ def _on_copies(engine: Engine) -> Engine:
     return run
 
 
-def _keys(call: EngineCall) -> list[str]:
-    shape = str(shapes(call.problem))
-    return [f"{shape} {call.steps}", shape, ""]
+def _keys(problem: Any, steps: int) -> list[Hashable]:
+    shape = tuple(shapes(problem).items())
+    return [(shape, steps), shape, ""]
