@@ -87,18 +87,17 @@ def with_saved_case(failure: Failure, target: Target, out: Path | None) -> Failu
     """Save the failure's case under a name made from its content, and add the command that replays it."""
     if out is None:
         return failure
-    text = failure.case.model_dump_json() + "\n"
     stem = "".join(
         letter if letter.isalnum() else "-" for letter in f"{failure.case.model}-{failure.property}"
     )
-    path = out / CASES / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:12]}.json"
-    if not path.exists():
-        write_text(path, text, replace=False)
-    saved = {"case_file": str(path), "replay": target.replay_command(path)}
-    if failure.script:
+
+    def save(text: str, suffix: str) -> Path:
         # A name of its own for each text, since the user may have edited an earlier script.
-        script = path.with_name(f"{stem}-{hashlib.sha256(failure.script.encode()).hexdigest()[:12]}.py")
-        if not script.exists():
-            write_text(script, failure.script, replace=False)
-        saved["script_file"] = str(script)
-    return failure.model_copy(update=saved)
+        path = out / CASES / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:12]}{suffix}"
+        if not path.exists():
+            write_text(path, text, replace=False)
+        return path
+
+    case = save(failure.case.model_dump_json() + "\n", ".json")
+    script = {"script_file": str(save(failure.script, ".py"))} if failure.script else {}
+    return failure.model_copy(update={"case_file": str(case), "replay": target.replay_command(case)} | script)

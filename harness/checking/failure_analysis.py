@@ -17,8 +17,7 @@ from gateclock.properties.model import Case, Inquiry, Property, Retry
 from gateclock.properties.watched_engine import describe_error
 from gateclock.report.records import Failure
 from gateclock.support.errors import InputError
-from gateclock.support.tensors import is_tensor
-from gateclock.support.trees import copied, first_difference, leaves
+from gateclock.support.trees import copied, first_difference, leaves, numpy_of
 
 STATE_KEPT = Cause(
     CauseKind.STATE_KEPT,
@@ -227,11 +226,7 @@ def _referee_agrees(subject: Subject, prop: Property, case: Case) -> bool:
 def _holds_float32(result: object) -> bool:
     """Whether some part of the result holds only float32 numbers, and not just round ones."""
     with np.errstate(all="ignore"):
-        parts = [
-            leaf.detach().cpu().double() if is_tensor(leaf) and leaf.is_floating_point() else leaf
-            for _, leaf in leaves(result)
-        ]
-        arrays = [array for array in map(np.asarray, parts) if array.dtype.kind == "f"]
+        arrays = [array for _, leaf in leaves(result) if (array := numpy_of(leaf)).dtype.kind == "f"]
         single = [(a == a.astype(np.float32)).all() for a in arrays if (a != a.astype(np.float16)).any()]
     return 2 * sum(single) > len(single)
 

@@ -21,6 +21,7 @@ from gateclock.checking.pair_options import PairOptions
 from gateclock.engines.adapter import Engine, Precision
 from gateclock.properties import BUILT_IN_MODELS, DEFAULT_MODEL
 from gateclock.properties.findings import NUMERIC, FailureKind
+from gateclock.properties.hypothesis_runs import start_hypothesis
 from gateclock.properties.model import Model, Property
 from gateclock.properties.pre_run_proofs import PreRunProofs
 from gateclock.report.records import CheckPlan, EngineRecord, ProofResult, Status, StepOutcome
@@ -104,18 +105,19 @@ class Job(ExitStack):
         return self._subjects[index]
 
     def _identities(self, proofs: PreRunProofs, step: str) -> StepOutcome:
-        # The step-size proofs spend their time in a kernel, so they are made beside sympy's work. Their own
+        # The step-size proofs spend their time in a kernel, so they are made beside work in Python. Their own
         # steps then find them done, or meet their errors.
         with ThreadPoolExecutor(2) as beside:
             for label in () if self._proves_clocks else proofs.expected:
                 beside.submit(proofs.certify, label, False)
-            identities = proofs.identities()
+            identities, derivation = proofs.identities(), proofs.derivation()
+            start_hypothesis()
         proved = bool(identities) and all(identity.proved for identity in identities)
         return StepOutcome(
             step=step,
             status="pass" if proved else "fail",
             identities=identities,
-            derivation=proofs.derivation(),
+            derivation=derivation,
         )
 
     def _certify(self, proofs: PreRunProofs, label: str, step: str) -> StepOutcome:
