@@ -72,7 +72,8 @@ def _forward(network: Any, x: Tensor) -> list[Tensor]:
     layers = [x]
     for w, b in ((network.w1, network.b1), (network.w2, network.b2)):
         # tanh z as 2 sigmoid(2z) - 1, whose error does not shrink with z.
-        layers.append(_MINUS_ONE.add(torch.addmm(b, layers[-1], w.T, beta=2, alpha=2).sigmoid(), alpha=2))
+        # A sum that came to exactly -1 would be taken for a mask, and get no noise. An interpolation is not.
+        layers.append(_MINUS_ONE.lerp(_ONE, torch.addmm(b, layers[-1], w.T, beta=2, alpha=2).sigmoid()))
     return [*layers[1:], torch.addmm(network.b3, layers[-1], network.w3.T)]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gateclock
+from gateclock.engines.quasiregular.backprop import backprop_float32
 from gateclock.engines.quasiregular.exact import exact
 from gateclock.properties.gated.model import MODEL as GATED
 from gateclock.properties.quasiregular import cases, formulas
@@ -44,6 +45,18 @@ def test_where_the_divisor_is_swamped_the_step_must_still_follow_from_the_moment
     drawn = cases.runs([(cases.TINY, 1)], **pinned, target_scale=[0.0])
     failure = checked(FAULTS["epsilon inside the root"].engine(), drawn, 1, "single-step").failure
     assert "against its own moments" in failure.message
+
+
+def test_a_layer_that_is_wholly_saturated_still_rounds():
+    # Every activation is -1 in float64, but a correct tanh may be a unit short, and then has a slope.
+    def saturated(case):
+        start = case.problem.start
+        weights = start.weights._replace(w1=0 * start.weights.w1, b1=np.linspace(-19.2, -21, 4))
+        zero = [0 * layer for layer in weights]
+        return replace(case, problem=replace(case.problem, start=replace(start, weights=weights, m=zero)))
+
+    drawn = cases.runs([(cases.SQUARE, 1)]).map(saturated)
+    assert checked(backprop_float32, drawn, 3, "single-step").status == "pass"
 
 
 def test_a_chaotic_run_is_decided_only_in_part():
