@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 from gateclock.support.errors import unknown
 
@@ -11,7 +11,6 @@ PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 Engine = Callable[[Any, int], Any]
 Batch = Callable[[Sequence[Any], int], Sequence[Any]]
 Condition = Callable[..., bool]
-EngineT = TypeVar("EngineT", bound=Callable[..., Any])
 
 
 class Unsupported(Exception):
@@ -28,7 +27,7 @@ class Claims:
     deterministic: bool = False
 
 
-def declare(
+def declare[EngineT: Callable[..., Any]](
     *,
     precision: Precision = "float64",
     supports: Iterable[str] = (),

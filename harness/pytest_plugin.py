@@ -10,6 +10,9 @@ from typing import Any
 
 import pytest
 
+lazy from gateclock.checking.under_pytest.collection import Collector
+lazy from gateclock.report.folders import withdraw_uncollected
+
 STEP_ARGUMENTS = ("gateclock_proof", "gateclock_property", "gateclock_step")
 _NAME = "gateclock-collector"
 # It has been imported if a suite may have been made.
@@ -95,8 +98,6 @@ def _withdraw(config: pytest.Config, place: Path | None) -> None:
     """The tests in `place`, or all of them, were not collected, so no pass that they earned may stand."""
     folder, options = _folder(config), config.known_args_namespace
     if (folder / "certificate.json").is_file() or (folder / ".suites.json").is_file():
-        from gateclock.report.folders import withdraw_uncollected
-
         withdraw_uncollected(
             folder, place, asked=options.markexpr == "equivalence" or bool(options.gateclock_engine)
         )
@@ -104,7 +105,5 @@ def _withdraw(config: pytest.Config, place: Path | None) -> None:
 
 def _collector(config: pytest.Config) -> Any:
     if not config.pluginmanager.has_plugin(_NAME):
-        from gateclock.checking.under_pytest.collection import Collector
-
         config.pluginmanager.register(Collector(config, _folder(config)), _NAME)
     return config.pluginmanager.get_plugin(_NAME)

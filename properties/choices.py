@@ -18,7 +18,7 @@ class Choices:
     table: Mapping[str, Sequence[Any]]
     build: Callable[[dict[str, Any], np.random.Generator], Case]
 
-    def map(self, change: Callable[[Case], Case]) -> "Choices":
+    def map(self, change: Callable[[Case], Case]) -> Choices:
         return Choices(self.table, lambda choice, random: change(self.build(choice, random)))
 
     def strategy(self) -> st.SearchStrategy[Case]:

@@ -81,7 +81,7 @@ class Cause:
     about: str = ""
 
     @classmethod
-    def of(cls, explained: "Cause | str") -> "Cause":
+    def of(cls, explained: Cause | str) -> Cause:
         """`explained` as a Cause. Plain sentences that differ only in their figures are about one thing."""
         if isinstance(explained, Cause):
             return explained

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
@@ -14,10 +14,8 @@ from hypothesis.strategies import SearchStrategy, integers, lists
 
 from gateclock.support.collector import collector_paused
 
-ValueT = TypeVar("ValueT")
 
-
-def for_each_draw(
+def for_each_draw[ValueT](
     strategy: SearchStrategy[ValueT],
     visit: Callable[[ValueT], None],
     count: int,

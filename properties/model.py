@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from gateclock.engines.adapter import PRECISIONS, Engine, Precision
+from gateclock.properties.findings import Account, Cause, Fault
+from gateclock.properties.pre_run_proofs import PreRunProofs
+from gateclock.properties.trial import Trial
 from gateclock.support.trees import read_any
-
-if TYPE_CHECKING:
-    from gateclock.properties.findings import Account, Cause, Fault
-    from gateclock.properties.pre_run_proofs import PreRunProofs
-    from gateclock.properties.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Case:
 
 
 # Tries another case. It gives the Fault, False if the case holds, or None if the case shows nothing.
-Retry = Callable[[Case], "Fault | Literal[False] | None"]
+Retry = Callable[[Case], Fault | Literal[False] | None]
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Inquiry:
     """A failure that a model is asked to account for."""
 
     case: Case
-    fault: "Fault"
+    fault: Fault
     retry: Retry
     # False if the harness has found the cause already, or has no time for one.
     wants_cause: bool
@@ -73,7 +71,7 @@ class Property:
 
     name: str
     claim: str
-    test: Callable[["Trial", Case], object]
+    test: Callable[[Trial, Case], object]
     cases: SearchStrategy[Case]
     examples: int = 20
     planned: Callable[[np.random.Generator], Iterable[Case]] = _nothing
@@ -136,14 +134,14 @@ class Model:
     regimes: Callable[[Case], Iterable[str]] = _nothing
     simpler: Callable[[Any], Iterable[Any]] | None = None
     least_steps: int | None = None
-    explain: Callable[["Trial", Case, Case], "Cause | str | None"] | None = None
-    narrow: Callable[[Retry, Case, "Fault"], tuple[Case, str]] | None = None
-    account: Callable[[Inquiry], "Account"] | None = None
+    explain: Callable[[Trial, Case, Case], Cause | str | None] | None = None
+    narrow: Callable[[Retry, Case, Fault], tuple[Case, str]] | None = None
+    account: Callable[[Inquiry], Account] | None = None
     adapt: Callable[[Any], Engine] | None = None
     precisions: Sequence[Precision] = PRECISIONS
     precision: Callable[[], str] | None = None
     estimated: bool = False
     scope: Callable[[], str] = str
     stored: Callable[[Any], Any] = lambda problem: problem
-    proofs: "PreRunProofs | None" = None
+    proofs: PreRunProofs | None = None
     not_checked: Sequence[str] = ()

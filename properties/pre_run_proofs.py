@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from gateclock.certificates.records import Certificate, Identity
+lazy from gateclock.certificates.records import Certificate, Identity
 
 
 @dataclass(frozen=True)
 class PreRunProofs:
-    identities: Callable[[], "list[Identity]"]
+    identities: Callable[[], list[Identity]]
     # The derived Hessian, as MathML.
     derivation: Callable[[], str]
     # The verdict that each named run must get. An expected refusal shows that the proof can refuse.
     expected: Mapping[str, str]
     # The certificate of a named run; with the flag, the proof of its clock too.
-    certify: Callable[[str, bool], "Certificate"]
+    certify: Callable[[str, bool], Certificate]

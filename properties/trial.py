@@ -13,6 +13,7 @@ from gateclock.properties.findings import FailureKind, Fault
 from gateclock.support.arrays import Array, large_integers
 from gateclock.support.errors import InputError
 from gateclock.support.tensors import is_tensor
+lazy from gateclock.properties.estimates import estimated  # it imports torch, which takes a second
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Rounding:
     huge: float
 
     @classmethod
-    def of(cls, precision: Precision) -> "Rounding":
+    def of(cls, precision: Precision) -> Rounding:
         # NumPy knows neither format. Both have the range of float32, with fewer digits.
         digits = {"bfloat16": 8, "tfloat32": 11}.get(precision)
         limits = np.finfo("float32" if digits else precision)
@@ -124,8 +125,6 @@ class Trial:
         A slow `run` may have a `key` that no other run has, under which its noisy runs are kept for a while.
         It returns the bounds of each part, by its path. They are infinite where noise swamps an entry.
         """
-        from gateclock.properties.estimates import estimated  # it imports torch, which takes a second
-
         if not self.estimated:
             raise InputError("its bounds are estimates, which the report must say: give Model estimated=True")
         self.asked_for_allowances = True

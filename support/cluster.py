@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+
+lazy from distributed import Client
 
 from gateclock.support.errors import InputError
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 RELEASE = version("gateclock")
 CONNECT_SECONDS = 5.0
@@ -18,7 +16,7 @@ WORKER_SECONDS = 30.0  # long enough for Dask to restart a worker that died
 
 
 @contextmanager
-def connected(address: str) -> Iterator["Client"]:
+def connected(address: str) -> Iterator[Client]:
     """A client of the scheduler at `address`. Closing it drops whatever work it still had there."""
     try:
         from distributed import Client, KilledWorker
@@ -45,14 +43,14 @@ def connected(address: str) -> Iterator["Client"]:
         yield client
     except KilledWorker:
         raise InputError(f"one piece of work killed every worker at {address} that tried it") from None
-    except (CancelledError, CommClosedError):
+    except CancelledError, CommClosedError:
         raise _lost(address) from None
     finally:
         client.close()
         log.removeFilter(quiet)
 
 
-def thread_count(client: "Client", address: str) -> int:
+def thread_count(client: Client, address: str) -> int:
     """How many calls the cluster runs at once. A cluster without workers is given a while to find one."""
     if client.status != "running":
         raise _lost(address)
@@ -73,7 +71,7 @@ def _lost(address: str) -> InputError:
     return InputError(f"the Dask scheduler at {address} stopped answering")
 
 
-def _require_same_release(client: "Client") -> None:
+def _require_same_release(client: Client) -> None:
     """Results from two releases must not be mixed in one file."""
     for worker, theirs in client.run(version, "gateclock", on_error="return").items():
         if isinstance(theirs, ImportError) or (isinstance(theirs, str) and theirs != RELEASE):

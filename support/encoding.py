@@ -19,6 +19,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+lazy import torch
 
 from gateclock.support.errors import InputError
 from gateclock.support.tensors import (
@@ -217,8 +218,6 @@ class _Decoder:
         return record
 
     def _tensor(self, plain: dict[str, Any]) -> Any:
-        import torch
-
         layout = TensorLayout(**{field.name: plain[field.name] for field in dataclasses.fields(TensorLayout)})
         if "values" in plain:
             values = torch.tensor(plain["values"], dtype=torch_dtype(layout.dtype), device=layout.device)

@@ -8,15 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
+
+lazy from filelock import FileLock, Timeout
+lazy from pydantic import BaseModel, ValidationError
 
 from gateclock.support import limits
 from gateclock.support.errors import InputError
-
-if TYPE_CHECKING:
-    from pydantic import BaseModel
-
-RecordT = TypeVar("RecordT", bound="BaseModel")
 
 
 @contextmanager
@@ -84,10 +82,8 @@ def require_format(document: Any, versions: dict[str, int], source: object) -> N
         )
 
 
-def validated(record: type[RecordT], document: object, source: object) -> RecordT:
+def validated[RecordT: BaseModel](record: type[RecordT], document: object, source: object) -> RecordT:
     """`document` as a pydantic record, or its first fault in one line."""
-    from pydantic import ValidationError
-
     try:
         return record.model_validate(document)
     except ValidationError as error:
@@ -96,12 +92,12 @@ def validated(record: type[RecordT], document: object, source: object) -> Record
         raise InputError(": ".join(filter(None, [str(source), where, first["msg"]]))) from None
 
 
-def format_of(record: type["BaseModel"]) -> dict[str, int]:
+def format_of(record: type[BaseModel]) -> dict[str, int]:
     """The kind and the newest version of a pydantic record, which are the defaults of those fields."""
     return {record.model_fields["kind"].default: record.model_fields["version"].default}
 
 
-def read_record(path: Path, record: type[RecordT]) -> RecordT:
+def read_record[RecordT: BaseModel](path: Path, record: type[RecordT]) -> RecordT:
     """A JSON file as the pydantic `record`."""
     return validated(record, read_json(path, format_of(record)), path)
 
@@ -175,8 +171,6 @@ def write_json(path: Path, document: object, *, replace: bool) -> None:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Be the only command that writes to the folder. The system frees the lock if the command is killed."""
-    from filelock import FileLock, Timeout
-
     lock = FileLock(folder / ".lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -6,20 +6,18 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast, overload
+from typing import Any, overload
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime.nrt import rtsys
 from numba.extending import register_jitable
 
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
-
 
 @overload
-def kernel(function: FunctionT, /) -> FunctionT: ...
+def kernel[FunctionT: Callable[..., Any]](function: FunctionT, /) -> FunctionT: ...
 @overload
-def kernel(**options: Any) -> Callable[[FunctionT], FunctionT]: ...
+def kernel[FunctionT: Callable[..., Any]](**options: Any) -> Callable[[FunctionT], FunctionT]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
     """`numba.njit`, bare or with options: it releases the GIL, divides as NumPy does, and is cached.
 
@@ -29,7 +27,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """
     settings: dict[str, Any] = {"nogil": True, "error_model": "numpy"} | options
 
-    def compile_lazily(function: FunctionT) -> FunctionT:
+    def compile_lazily(function: Any) -> Any:
         with _compiler_on():
             dispatcher: Any = numba.njit(**settings)(function)
         dispatcher.compile = _compiler_on()(dispatcher.compile)
@@ -40,7 +38,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
             # The version is compared first. The rest of an old index may name classes that no longer exist.
             index._version = (index._version, _stamp(function.__module__))
             dispatcher._cache.load_overload = partial(_load, dispatcher._cache)
-        return cast(FunctionT, dispatcher)
+        return dispatcher
 
     return compile_lazily if function is None else compile_lazily(function)
 

@@ -130,7 +130,7 @@ def source_hash(engine: Any) -> str | None:
             if path.is_file()
             else hashlib.sha256(inspect.getsource(defined).encode()).hexdigest()
         )
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return None
 
 

@@ -15,12 +15,13 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
-from typing import TypeVar
+
+lazy from loky import ProcessPoolExecutor, cpu_count
+lazy from loky.process_executor import TerminatedWorkerError
+lazy from threadpoolctl import threadpool_limits
 
 from gateclock.support.errors import InputError
-
-ItemT = TypeVar("ItemT")
-ResultT = TypeVar("ResultT")
+lazy from gateclock.support.cluster import connected, thread_count
 
 _IN_FLIGHT_PER_WORKER = 2  # one running and one waiting, so that no worker idles between items
 _CHECK_SECONDS = 2.0
@@ -36,14 +37,12 @@ _Workers = tuple[Executor, Callable[[], int]]
 def worker_count(scheduler: str | None = None) -> int:
     """How many calls run at once: the cores this process may use, or the threads of the cluster's workers."""
     if scheduler is None:
-        from loky import cpu_count
-
         return int(cpu_count())
     with _cluster(scheduler) as (_, count_workers):
         return count_workers()
 
 
-def completed(
+def completed[ItemT, ResultT](
     function: Callable[[ItemT], ResultT],
     items: Iterable[ItemT],
     *,
@@ -73,7 +72,7 @@ def completed(
                 yield pending.pop(future), future.result()
 
 
-def apart(call: Callable[[], ResultT]) -> ResultT:
+def apart[ResultT](call: Callable[[], ResultT]) -> ResultT:
     """`call()` in a process of its own, with all its threads, so that a crash or an exit is an error here."""
     with _processes(1, {}) as (executor, _):
         return executor.submit(call).result()
@@ -81,16 +80,12 @@ def apart(call: Callable[[], ResultT]) -> ResultT:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[_Workers]:
-    from gateclock.support.cluster import connected, thread_count
-
     with connected(address) as client:
         yield client.get_executor(pure=False), partial(thread_count, client, address)
 
 
 @contextmanager
 def _threads() -> Iterator[_Workers]:
-    from threadpoolctl import threadpool_limits
-
     executor = ThreadPoolExecutor(worker_count())
     with threadpool_limits(1):
         try:
@@ -101,9 +96,6 @@ def _threads() -> Iterator[_Workers]:
 
 @contextmanager
 def _processes(count: int, environment: dict[str, str]) -> Iterator[_Workers]:
-    from loky import ProcessPoolExecutor
-    from loky.process_executor import TerminatedWorkerError
-
     if not hasattr(signal, "pthread_sigmask"):
         raise InputError("worker processes need a POSIX system, such as Linux, macOS or WSL on Windows")
     # loky would take a worker that has imported torch for one that leaks, and start it again with a warning.

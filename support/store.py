@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from gateclock.support.errors import InputError
 from gateclock.support.files import read_json, write_json
-
-PieceT = TypeVar("PieceT")
 
 
 @dataclass(frozen=True)
@@ -41,12 +39,12 @@ class Store:
                 )
                 raise InputError(f"{self.folder / name} {change}; {self.remedy}")
 
-    def read(self, name: str, parse: Callable[[Path], PieceT]) -> PieceT | None:
+    def read[PieceT](self, name: str, parse: Callable[[Path], PieceT]) -> PieceT | None:
         """Return what `parse` makes of the file `name`, or None if that piece is still to be done."""
         path = self.folder / name
         try:
             return parse(path) if path.exists() else None
-        except (InputError, MemoryError):
+        except InputError, MemoryError:
             raise
         except Exception as error:  # each library has several ways to say that a file is damaged
             raise InputError(f"{path} is damaged or was changed; delete it to redo its work") from error

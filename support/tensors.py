@@ -5,23 +5,22 @@ torch is imported only to rebuild a tensor. To recognise one, it must have been 
 
 import sys
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
+lazy import torch
+lazy from torch import Tensor
 
 from gateclock.support.errors import InputError
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 Bytes = NDArray[np.uint8]
 # Up to this many bytes, copying two arrays out is the quickest way to compare them.
 _SMALL_BYTES = 2**14
 
 
-def is_tensor(value: object) -> TypeGuard["Tensor"]:
+def is_tensor(value: object) -> TypeGuard[Tensor]:
     """Whether `value` is a torch tensor."""
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
@@ -43,10 +42,8 @@ class TensorLayout:
     requires_grad: bool
     parameter: bool
 
-    def over(self, memory: "Tensor", grad: "Tensor | None" = None) -> "Tensor":
+    def over(self, memory: Tensor, grad: Tensor | None = None) -> Tensor:
         """The tensor with this layout over `memory`, a tensor of bytes, with `grad` as its gradient."""
-        import torch
-
         dtype, storage = torch_dtype(self.dtype), memory.untyped_storage()
         last = self.offset + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
         # torch would grow the storage to fit, and leave the new part uninitialised.
@@ -61,8 +58,6 @@ class TensorLayout:
 
 def torch_dtype(name: str) -> Any:
     """The torch dtype called `name`, such as "bfloat16"."""
-    import torch
-
     if not isinstance(dtype := vars(torch).get(name), torch.dtype):
         raise ValueError(f"torch has no dtype {name!r}")
     return dtype
@@ -74,10 +69,8 @@ class Storages:
     def __init__(self) -> None:
         self._seen: dict[tuple[str, int, int], Tensor] = {}
 
-    def split(self, tensor: "Tensor") -> tuple[TensorLayout, "Tensor", "Tensor | None"]:
+    def split(self, tensor: Tensor) -> tuple[TensorLayout, Tensor, Tensor | None]:
         """The layout of `tensor`, a view of its whole storage as bytes, and its gradient if it holds one."""
-        import torch
-
         if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested or tensor.is_meta:
             raise InputError("sparse, quantized, nested and meta tensors are not supported")
         plain = tensor.detach().resolve_conj().resolve_neg()
@@ -97,10 +90,8 @@ class Storages:
         return layout, self._seen[key], tensor.grad if tensor.is_leaf else None
 
 
-def tensor_memory(data: Bytes, device: str) -> "Tensor":
+def tensor_memory(data: Bytes, device: str) -> Tensor:
     """A copy of the writable array `data` as a tensor of bytes on `device`, aligned as torch aligns."""
-    import torch
-
     return torch.from_numpy(data).to(device, copy=True)
 
 
@@ -139,16 +130,14 @@ def same_array_bits(one: NDArray[Any], other: NDArray[Any]) -> bool:
     return bool(np.array_equal(one.view(f"u{one.itemsize}"), other.view(f"u{one.itemsize}")))
 
 
-def same_tensor_bits(one: "Tensor", other: "Tensor") -> bool:
+def same_tensor_bits(one: Tensor, other: Tensor) -> bool:
     """The same for the tensors `one` and `other`. Neither is copied, unless their devices differ."""
     alike = (one.dtype, one.shape) == (other.dtype, other.shape)
     return alike and as_integers(one).equal(as_integers(other).to(one.device))
 
 
-def as_integers(tensor: "Tensor") -> "Tensor":
+def as_integers(tensor: Tensor) -> Tensor:
     """A view of `tensor` with each real number read as an integer of its width."""
-    import torch
-
     plain = tensor.detach().resolve_conj().resolve_neg()
     real = torch.view_as_real(plain) if plain.is_complex() else plain
     return real.view(torch_dtype(f"int{8 * real.element_size()}"))

@@ -7,6 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+lazy from rich.table import Column, Table
+lazy from rich.text import Text
+
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -17,10 +22,6 @@ def inert(text: str) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A plain-text table. None is shown as a dash, and no cell is read as markup."""
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
     grid = Table(*(Column(Text(inert(name)), overflow="fold") for name in header), box=None, pad_edge=False)
     for row in rows:
         grid.add_row(*(Text("-" if cell is None else inert(str(cell))) for cell in row))
@@ -36,16 +37,13 @@ def progress(label: str, total: float, *, shown: bool = True) -> Iterator[Callab
     if not shown:  # then rich, which is slow to load, is not needed
         yield lambda amount: None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     remaining = TimeRemainingColumn(elapsed_when_finished=True)
     with Progress(*columns, remaining, console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task(inert(label), total=total)
         try:
             yield lambda amount: bar.advance(task, amount)
-        except (Exception, SystemExit):
+        except Exception, SystemExit:
             bar.console.quiet = not bar.console.is_terminal  # in a log, the error's one line stands alone
             raise
 

@@ -7,7 +7,7 @@ import types
 import typing
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,6 @@ from gateclock.support.tensors import (
     split_array,
 )
 
-TreeT = TypeVar("TreeT")
 # Most leaves are of these types. A check walks some ten thousand trees, so they are tested for first.
 _ATOMS = {float, int, str, types.NoneType}
 _PLAIN = (np.ndarray, *_ATOMS)
@@ -83,7 +82,7 @@ def first_difference(one: Any, other: Any, path: str = "") -> str | None:
     )
 
 
-def copied(tree: TreeT) -> TreeT:
+def copied[TreeT](tree: TreeT) -> TreeT:
     """A copy of `tree` that shares no memory with it.
 
     Arrays keep their dtype and strides. Tensors also keep their storage offset, device, `requires_grad` and
@@ -122,7 +121,7 @@ def copied(tree: TreeT) -> TreeT:
     return typing.cast(TreeT, copy_of(tree))
 
 
-def replaced(
+def replaced[TreeT](
     tree: TreeT, changes: Mapping[str, Any], rebuild: Callable[..., Any] = dataclasses.replace, path: str = ""
 ) -> TreeT:
     """`tree`, found at `path`, with the numbers in `changes` at their paths, each in its old leaf's type.
@@ -160,7 +159,7 @@ def shapes(tree: Any) -> dict[str, tuple[int, ...]]:
     return {path: tuple(leaf.shape) for path, leaf in leaves(tree) if _is_array(leaf)}
 
 
-def hash_into(digest: "hashlib._Hash", tree: Any) -> None:
+def hash_into(digest: hashlib._Hash, tree: Any) -> None:
     """Add the bits of each leaf of `tree` to `digest`."""
     for _, leaf in leaves(tree):
         if not _is_array(leaf):

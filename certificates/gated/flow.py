@@ -36,7 +36,7 @@ def _advanced(singular: Array, cells: CellColumns, step: Array) -> tuple[CellCol
     factors = Factors(here, 1 / step, 1)
     dq, dm, dz = factors.solve(*here.gradient)
     trial = cells._replace(q=cells.q - dq, m=cells.m - dm, z=cells.z - dz)
-    change = factors.solve(*map(np.subtract, Slope(singular, trial).gradient, here.gradient))
+    change = factors.solve(*map(np.subtract, Slope(singular, trial).gradient, here.gradient, strict=True))
     # A step too long for a direction of negative curvature would be drawn to a saddle.
     error = np.where(factors.positive, _relative(singular, cells, *change) / _TOLERANCE, np.inf)
     q, m, z = (np.where(error <= 2, getattr(trial, name), getattr(cells, name)) for name in "qmz")

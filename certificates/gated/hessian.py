@@ -94,7 +94,7 @@ class Point:
         self.r_means = data.means(self.r)
 
     @classmethod
-    def zero_risk(cls, problem: Problem, data: Data) -> "Point":
+    def zero_risk(cls, problem: Problem, data: Data) -> Point:
         """The paper's fixed point, where nothing is rounded."""
         gate = gate_values(problem.p, problem.beta, Fraction(0), 0)
         return cls(problem, data, data.y[: data.k] / gate.g, 0 * data.y, Fraction(0), gate)

@@ -34,7 +34,7 @@ class CellColumns(NamedTuple):
     q: Array
     m: Array
 
-    def only(self, chosen: Any) -> "CellColumns":
+    def only(self, chosen: Any) -> CellColumns:
         return CellColumns(*(np.ascontiguousarray(values[..., chosen]) for values in self))
 
 

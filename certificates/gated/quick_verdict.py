@@ -20,6 +20,8 @@ from gateclock.models.gated.runs import Run
 from gateclock.models.gated.tasks import Task
 from gateclock.support.arrays import Array
 from gateclock.support.errors import InputError
+lazy from gateclock.certificates.gated.clock.path import PathWatch
+lazy from gateclock.certificates.gated.sharpness import Sharpness
 
 _ENTRIES = 2**14  # modes times cells in one block, which then stays in the processor's cache
 
@@ -49,8 +51,6 @@ def step_size_verdict(problem: Problem, steps: int) -> Verdict:
     closed_form = problem.lambda_q == 0 and problem.theta is not None
     if closed_form and (ends := _at_both_ends(problem, problem.start)) == "refused":
         return ends
-    from gateclock.certificates.gated.clock.path import PathWatch
-
     path = PathWatch(problem, steps).finish()
     along = path.proof.criterion(problem.eta)
     if along is False:
@@ -117,13 +117,11 @@ def _in_floats(
         answers = below(modes, ends, PAPER_LIMIT, fixed_point_radius(modes, ends))
         for at, answer, guess in zip(sought, answers, modes.rule_and_gate(ends), strict=True):
             at_fixed_point[at], guesses[at] = answer, guess
-    verdicts = map(verdict, at_fixed_point, at_start)
+    verdicts = map(verdict, at_fixed_point, at_start, strict=True)
     return [(None if v == "undecided" else v, guess) for v, guess in zip(verdicts, guesses, strict=True)]
 
 
 def _exactly(problem: Problem, guess: Array | None) -> Verdict:
-    from gateclock.certificates.gated.sharpness import Sharpness
-
     try:
         require_certifiable(problem.phi_train)
     except InputError:

@@ -8,6 +8,9 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+lazy from mpmath.ctx_iv import MPIntervalContext
+lazy from mpmath.libmp import to_rational
+
 
 class GateValues(NamedTuple):
     """g, g' and g''. With c = p beta, they are at most 1, c and c**2, and off by `error` times those."""
@@ -25,8 +28,6 @@ def gate_values(p: int, beta: float, z: Fraction, bits: int) -> GateValues:
     if z == 0:
         g, slope, bend = _shapes(Fraction(1, 2), p)
         return GateValues(g, c * slope, c * c * bend, Fraction(0))
-    from mpmath.libmp import to_rational
-
     shapes = _shapes(_sigmoid(Fraction(beta) * z, bits + 16), p)
     # Where gmpy2 is installed, mpmath's integers are its own type, which a Fraction must not hold.
     ends = [[Fraction(*map(int, to_rational(end))) for end in (shape + 2)._mpi_] for shape in shapes]
@@ -60,8 +61,6 @@ def _sigmoid(x: Fraction, bits: int) -> Any:
 @lru_cache(maxsize=16)
 def _intervals(bits: int) -> Any:
     """A context of our own, which leaves the precision of the user's `mpmath.iv` alone."""
-    from mpmath.ctx_iv import MPIntervalContext
-
     context = MPIntervalContext()
     context.prec = bits
     return context

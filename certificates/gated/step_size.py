@@ -15,6 +15,7 @@ from gateclock.certificates.gated.step_search import largest_passing
 from gateclock.models.gated.problem import Problem
 from gateclock.support import limits
 from gateclock.support.arrays import whole_number
+lazy from gateclock.certificates.gated.clock.proving import prove_clock
 
 
 class _Trial(NamedTuple):
@@ -56,8 +57,6 @@ def certify_problem(
     watch = PathWatch(problem, steps) if prove and problem.gate == "learned" else None
     clock = None
     if prove:
-        from gateclock.certificates.gated.clock.proving import prove_clock
-
         clock = prove_clock(problem, steps, watch=watch)
     claims: dict[str, Any] = {"verdict": "not-applicable"}
     if problem.gate == "learned":

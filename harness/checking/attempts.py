@@ -151,7 +151,7 @@ class Tally:
     figures: dict[str, float] = field(default_factory=dict)
     exhibits: dict[str, list[Curves]] = field(default_factory=dict)
     not_checked: set[str] = field(default_factory=set)
-    inputs: "hashlib._Hash" = field(default_factory=hashlib.sha256)
+    inputs: hashlib._Hash = field(default_factory=hashlib.sha256)
 
     def __post_init__(self) -> None:
         self.evidence.optional = bool(self.prop.inapplicable_if)

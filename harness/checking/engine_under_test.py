@@ -124,7 +124,7 @@ class Subject:
             self.close()
             raise
 
-    def __enter__(self) -> "Subject":
+    def __enter__(self) -> Subject:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -209,7 +209,7 @@ def _explained(subject: Subject, found: Attempt, small: Attempt) -> Cause | None
         return None
     try:
         cause = subject.model.explain(subject.trial(), *copied((found.case, small.case)))
-    except (Fault, Unsupported):
+    except Fault, Unsupported:
         raise
     except Exception as error:  # the finding matters more than its explanation
         cause = f"unknown, because the model's explain raised {describe_error(error)}"

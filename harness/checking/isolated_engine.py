@@ -97,7 +97,7 @@ class Isolated:
                         FailureKind.HANG, f"the engine gave no answer within {seconds:g} s (--timeout)"
                     )
             reply, modules = receive(self._connection)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise Fault(FailureKind.CRASH, self._epitaph()) from None
         self._modules |= modules
         if isinstance(reply, Exception):

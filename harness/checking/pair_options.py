@@ -4,16 +4,17 @@ import ast
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from hypothesis.strategies import SearchStrategy
 
 from gateclock.support.errors import InputError
 from gateclock.support.loading import forget_edited, load, name_of
 from gateclock.support.tensors import is_tensor
-
-if TYPE_CHECKING:
-    from hypothesis.strategies import SearchStrategy
-
-    from gateclock.properties.model import Model
+lazy from gateclock.properties.model import Model
+lazy from gateclock.properties.optimizer.model import optimizer_model
+lazy from gateclock.properties.pair.model import pair_model
+lazy from gateclock.properties.pair.reference_setup import ReferenceSetup
 
 Function = Callable[..., Any]
 Inputs = Function | Sequence[Any] | str
@@ -34,16 +35,11 @@ class PairOptions:
     precision: str | None = None
 
     @cached_property
-    def model(self) -> "Model":
-        from gateclock.properties.pair.model import pair_model
-        from gateclock.properties.pair.reference_setup import ReferenceSetup
-
+    def model(self) -> Model:
         reference, inputs = _loaded("reference", self.reference), _loaded("inputs", self.inputs)
         if not callable(reference):
             raise InputError(f"the reference is a {type(reference).__name__}, not a function")
         if inputs is None:
-            from gateclock.properties.optimizer.model import optimizer_model
-
             return optimizer_model(reference, self.settings, self.precision or "float32")
         if not callable(inputs) and not isinstance(inputs, tuple | list):
             raise InputError("give `inputs`: a function that returns the arguments, or a tuple of them")
@@ -64,14 +60,14 @@ class PairOptions:
 
 
 def model_or_pair(
-    model: "Model | str | None",
+    model: Model | str | None,
     reference: Function | str | None,
     inputs: Inputs | None,
     pin: Iterable[str] | str = (),
     vary: Strategies | None = None,
     settings: Settings | None = None,
     precision: str | None = None,
-) -> "Model | PairOptions | str | None":
+) -> Model | PairOptions | str | None:
     """What a verb's keywords ask it to check against: `model`, or the pair that the others describe."""
     if isinstance(model, str):
         forget_edited()
@@ -103,7 +99,7 @@ def settings_of(typed: Iterable[str]) -> dict[str, Any]:
             raise InputError(f"--set takes KEY=VALUE, as in fused=true, and not {key + sign + text!r}")
         try:
             value = ast.literal_eval(text.title() if text.lower() in ("true", "false", "none") else text)
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             value = text
         settings[key] = tuple(value) if isinstance(value, list) else value
     return settings

@@ -39,7 +39,7 @@ def serve(connection: Connection) -> None:
 def _request(connection: Connection) -> Any:
     try:
         return receive(connection)
-    except (EOFError, OSError):
+    except EOFError, OSError:
         raise
     except Exception as error:  # not the engine's doing, so it must not look like its crash
         raise InputError(f"the engine's process cannot rebuild its input: {describe_error(error)}") from None

@@ -2,15 +2,14 @@
 
 import sys
 
+lazy from gateclock.cli.dispatch import run
+lazy from gateclock.cli.process import prepare
+
 
 def main() -> None:
     try:
-        # Imported here, so that Ctrl-C is as quiet during start-up as later.
-        from gateclock.cli.process import prepare
-
+        # The imports happen here, so that Ctrl-C is as quiet during start-up as later.
         prepare()
-        from gateclock.cli.dispatch import run
-
         sys.exit(run())
     except KeyboardInterrupt:
         sys.exit(130)

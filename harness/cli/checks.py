@@ -13,6 +13,7 @@ from gateclock.cli.common import JsonOption, Result, SchedulerOption, SeedOption
 from gateclock.cli.process import hosting_users_code
 from gateclock.engines.adapter import Precision
 from gateclock.support.errors import InputError
+lazy from gateclock.report.folders import withdraw_pass
 
 app = typer.Typer()
 
@@ -69,9 +70,7 @@ class _Withdrawing(TyperCommand):
             rest = super().parse_args(context, [*words])
             settings_of(context.params["settings"] or ())
             return rest
-        except (typer.TyperException, InputError):
-            from gateclock.report.folders import withdraw_pass
-
+        except typer.TyperException, InputError:
             lenient = typer.Context(self, resilient_parsing=True, ignore_unknown_options=True)
             super().parse_args(lenient, words)
             withdraw_pass(Path(lenient.params["out"]), "a later check in this folder could not start")

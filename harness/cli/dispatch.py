@@ -3,6 +3,7 @@
 import sys
 import traceback
 from typing import Annotated
+lazy from importlib.metadata import version
 
 import typer
 
@@ -35,8 +36,6 @@ def overview(
     3: an internal error, which says nothing of what was being checked.
     """
     if show_version or context.invoked_subcommand is None:
-        from importlib.metadata import version
-
         print(version("gateclock") if show_version else context.get_help())
         raise typer.Exit
 

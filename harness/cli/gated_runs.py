@@ -4,10 +4,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+lazy from rich.console import Console
 
 import gateclock
 from gateclock.cli.common import JsonOption, OutOption, Result, SchedulerOption, finish
 from gateclock.cli.process import hosting_users_code
+lazy from gateclock.studies.gated.run_files import load_run, parse_settings
+lazy from gateclock.support.pool import apart
 
 app = typer.Typer()
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run file, or dev, p1, p2 or p3.")]
@@ -17,8 +20,6 @@ SetOption = Annotated[
 
 
 def _keys(settings: list[str] | None) -> dict[str, Any]:
-    from gateclock.studies.gated.run_files import parse_settings
-
     return parse_settings(settings)
 
 
@@ -80,11 +81,6 @@ def run(
     Exits 0 if the category is as predicted, and all four times occur and are within two steps. A run that
     lacks a time is inconclusive. With --out, plots both in run.png.
     """
-    from rich.console import Console
-
-    from gateclock.studies.gated.run_files import load_run
-    from gateclock.support.pool import apart
-
     keys = _keys(settings)
     load_run(source, keys)  # a bad run is refused before a process starts
 

@@ -8,6 +8,7 @@ import typer
 
 import gateclock
 from gateclock.cli import common
+lazy from gateclock.models.gated.endpoint import PAPER
 
 app = typer.Typer()
 
@@ -71,8 +72,6 @@ def classify(
     A plain reading comes first, then the paper's endpoint. Metrics are found by their usual names unless
     given. Exits 0 whatever the result.
     """
-    from gateclock.models.gated.endpoint import PAPER
-
     given = {name: value for name, value in common.keywords_of(context).items() if value is not None}
     changed = {name: given.pop(name) for name in vars(PAPER) if name in given and name != "window"}
     common.finish(gateclock.classify(**given, thresholds=replace(PAPER, **changed)), as_json=as_json)

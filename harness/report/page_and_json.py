@@ -3,18 +3,16 @@
 import html
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from matplotlib.colors import TwoSlopeNorm
+lazy from matplotlib.figure import Figure
 
 from gateclock.properties.findings import ErrorMap
 from gateclock.report import text
 from gateclock.report.records import UNASKED, Exhibit, ReportRecord
 from gateclock.support.files import write_text
 from gateclock.support.pages import new_figure, render
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 JSON_NAME, PAGE_NAME = "certificate.json", "certificate.html"
 _TEMPLATE = Path(__file__).with_name("certificate.html")
@@ -37,9 +35,7 @@ def _page(report: ReportRecord) -> str:
     return render(_TEMPLATE, report=report, text=text, plot=_plot, error_map=_error_map, unasked=UNASKED)
 
 
-def _error_map(picture: ErrorMap) -> "Figure":
-    from matplotlib.colors import TwoSlopeNorm
-
+def _error_map(picture: ErrorMap) -> Figure:
     figure = new_figure(10, 3.2)
     axes, columns = figure.subplots(), picture.shape[-1] if picture.shape else 1
     shares = np.log10(np.maximum(picture.shares, 0.01))
@@ -58,7 +54,7 @@ def _error_map(picture: ErrorMap) -> "Figure":
     return figure
 
 
-def _plot(exhibit: Exhibit) -> "Figure":
+def _plot(exhibit: Exhibit) -> Figure:
     figure = new_figure(10, 3.4)
     # Fixed margins and plain labels, since fitting the layout and typesetting powers would double the time.
     figure.set_layout_engine(None)

@@ -35,7 +35,7 @@ class Evidence:
     # The files of saved failures that the engine claims, and declined.
     saved_refused: set[str] = field(default_factory=set)
 
-    def merge(self, other: "Evidence") -> None:
+    def merge(self, other: Evidence) -> None:
         """Add what `other` has shown."""
         for name in (one.name for one in fields(self)):
             ours, theirs = getattr(self, name), getattr(other, name)

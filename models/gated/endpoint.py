@@ -119,7 +119,7 @@ class Endpoint:
             limit = "-" if c.limit is None else f"{c.relation} {_text(c.limit)}"
             rows.append((c.name, state, c.measure, _text(c.value), limit, _text(c.margin)))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        table = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
         return "\n".join([f"{self.category}: {shown}", *table])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
@@ -169,7 +169,7 @@ def endpoint_of(problem: Problem, trace: Trace, thresholds: Thresholds = PAPER) 
     """
     try:
         trace = read_trace(trace, problem, len(trace.train_risk) - 1)
-    except (InputError, AttributeError, TypeError):
+    except InputError, AttributeError, TypeError:
         return Endpoint(category="invalid")
     if not len(trace.train_risk):
         return Endpoint(category="invalid")

@@ -20,6 +20,7 @@ from gateclock.models.gated.endpoint_tally import (
     progress,
 )
 from gateclock.support.arrays import Array
+lazy from gateclock.models.gated.endpoint_kernels import observe_rows
 
 Rows = NDArray[np.intp]
 _MOST_INTERPRETED = 20_000  # pieces; only a long and noisy log has more, and is worth numba's start-up
@@ -56,8 +57,6 @@ def _tally_pieces(levels: Levels, steps: Steps, train: Array, heldout: Array, cu
     rows = steps[starts], np.maximum.reduceat(train, starts), np.maximum.reduceat(heldout, starts)
     tally: Tally = new_tallies(1)[0]
     if len(starts) > _MOST_INTERPRETED:
-        from gateclock.models.gated.endpoint_kernels import observe_rows
-
         observe_rows(tally, levels, *rows)
     else:
         watches = [Watch()._asdict() for _ in range(len(tally))]

@@ -17,7 +17,7 @@ class Task:
     theta: Array | None
 
     @classmethod
-    def in_span(cls, phi_train: Array, phi_heldout: Array, theta: Array) -> "Task":
+    def in_span(cls, phi_train: Array, phi_heldout: Array, theta: Array) -> Task:
         return cls(
             phi_train=phi_train,
             y_train=phi_train @ theta,
@@ -26,7 +26,7 @@ class Task:
             theta=theta,
         )
 
-    def scaled(self, factor: float) -> "Task":
+    def scaled(self, factor: float) -> Task:
         if factor == 1:
             return self
         if self.theta is not None:

@@ -117,8 +117,8 @@ def planned_steps(random: np.random.Generator) -> Iterator[Case]:
     for target in _ORDINARY["target"]:
         pinned = _ORDINARY | {"target": [target]}
         small, square, large = (cases.single_steps([shape], **pinned) for shape in _SHAPES)
-        yield from map(_at, _CORNERS, small.planned(random, len(_CORNERS)))
-        yield from map(_at, [_NEARLY_SYMMETRIC], square.planned(random, 1))
+        yield from map(_at, _CORNERS, small.planned(random, len(_CORNERS)), strict=False)
+        yield from map(_at, [_NEARLY_SYMMETRIC], square.planned(random, 1), strict=False)
         yield from large.planned(random, 1)
 
 

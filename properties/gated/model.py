@@ -14,13 +14,12 @@ from gateclock.properties.gated.agreement import ANATOMY
 from gateclock.properties.gated.diagnosis import explain
 from gateclock.properties.gated.named_runs import PROOFS
 from gateclock.properties.model import Case, Model
+lazy from gateclock.engines.gated.exact import exact, operations
 
 _REFEREE_OPERATIONS = 300_000
 
 
 def _referee(problem: Problem, steps: int) -> Trace:
-    from gateclock.engines.gated.exact import exact, operations
-
     if operations(problem, steps) > _REFEREE_OPERATIONS:
         raise Unsupported("the case is too large to wait for the referee")
     return exact(problem, steps)

@@ -13,6 +13,7 @@ from gateclock.models.gated.problem import Problem
 from gateclock.models.gated.runs import NAMED, PROFILES, Run
 from gateclock.properties.pre_run_proofs import PreRunProofs
 from gateclock.support.collector import collector_paused
+lazy from gateclock.certificates.gated.symbolic import hessian_mathml, prove_identities
 
 PROFILE_RUNS = {
     f"{name} on {task}": replace(run, task=task)
@@ -54,14 +55,10 @@ def is_certified(label: str) -> bool:
 @cache
 @collector_paused()
 def _identities() -> list[Identity]:
-    from gateclock.certificates.gated.symbolic import prove_identities
-
     return prove_identities()
 
 
 def _derivation() -> str:
-    from gateclock.certificates.gated.symbolic import hessian_mathml
-
     return hessian_mathml()
 
 

@@ -44,7 +44,7 @@ class RunBaseline:
         self.precision = max(self.units.values())
 
     @cached_property
-    def digits(self) -> "RunAllowance":
+    def digits(self) -> RunAllowance:
         """Around the reference's own weights: how far a candidate that keeps its digits may be."""
         return RunAllowance(self, self.expected.values, 1.0)
 
@@ -54,7 +54,7 @@ class RunBaseline:
         return self.shadowed(self.run)
 
     @cached_property
-    def function(self) -> "RunAllowance":
+    def function(self) -> RunAllowance:
         """Around `exact`: how far the same function may be, with its constants rounded."""
         assert self.exact
         return RunAllowance(self, self.exact.values, FLOAT32)

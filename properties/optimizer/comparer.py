@@ -93,7 +93,9 @@ class RunComparer:
             raise InputError(f"{advice}; a step of it raised {error}") from None
         if not first.exact:
             raise InputError("the reference cannot be followed in float64; it must compute with torch")
-        if not all(map(same_bits, first.expected.values.values(), second.expected.values.values())):
+        if not all(
+            map(same_bits, first.expected.values.values(), second.expected.values.values(), strict=True)
+        ):
             raise InputError("the reference is not repeatable: two like runs give other weights")
 
     @cached_property

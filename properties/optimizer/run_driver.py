@@ -125,7 +125,7 @@ def drive_optax(maker: Maker, run: OptimizerRun, steps: int) -> Course:
             gradients = [jax.device_put(history[step - 1]) for history in given]
             try:
                 params, state = advance(gradients, state, params)
-            except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):  # it cannot be traced
+            except jax.errors.JAXTypeError, jax.errors.JAXIndexError:  # it cannot be traced
                 advance = update
                 params, state = advance(gradients, state, params)
             if step in run.watched:

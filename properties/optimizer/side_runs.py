@@ -59,7 +59,7 @@ class OptimizerAsEngine:
         if run.shadowed_at:
             try:
                 return answer(self._candidate, run, steps, Shadow(run.shadowed_at, guard=_MOST_OPERATIONS))
-            except (Exception, TooMuchWork):  # it has run without the shadow, so this is no fault of its own
+            except Exception, TooMuchWork:  # it has run without the shadow, so this is no fault of its own
                 return Answer(saw_all=False)
         try:
             return answer(self._candidate, run, steps, is_optax=self._signature.is_optax)

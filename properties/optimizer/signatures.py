@@ -46,7 +46,7 @@ def signature_of(maker: Maker, who: str) -> Signature:
     """Read `maker`, which messages call `who`. One that takes `**settings` is tried, to learn which."""
     try:
         parameters = list(inspect.signature(maker).parameters.values())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"the {who} has no signature that names its settings") from None
     found = Signature(is_optax=not _takes_weights(parameters))
     for parameter in parameters[0 if found.is_optax else 1 :]:

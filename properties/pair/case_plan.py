@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, count, islice, zip_longest
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -18,7 +17,6 @@ from gateclock.properties.pair.reference_setup import ReferenceSetup
 from gateclock.properties.pair.replaced_parts import parts_of
 from gateclock.support.errors import listed
 
-ItemT = TypeVar("ItemT")
 # One past the usual vector widths and tiles, and some that fill them exactly.
 _LADDER = (1, 2, 3, 7, 17, 33, 64, 65, 130, 257, 1025, 2051, 4099)
 _MOST_TARGETS, _KINDS_A_TARGET = 10, 4
@@ -323,11 +321,11 @@ def _seed(random: np.random.Generator) -> int:
     return int(random.integers(1, 2**31))
 
 
-def _dealt(rows: Sequence[Sequence[ItemT]]) -> Iterator[ItemT]:
+def _dealt[ItemT](rows: Sequence[Sequence[ItemT]]) -> Iterator[ItemT]:
     """The first of each row, then the second of each, and so on."""
     return (item for items in zip_longest(*rows) for item in items if item is not None)
 
 
-def _ends_first(rungs: list[ItemT]) -> list[ItemT]:
+def _ends_first[ItemT](rungs: list[ItemT]) -> list[ItemT]:
     """The largest, the smallest, the next largest and so on: the ends show the most."""
     return list(_dealt([rungs[::-1], rungs]))[: len(rungs)]

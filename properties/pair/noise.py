@@ -215,6 +215,6 @@ def is_whole(value: Tensor, unit: float) -> bool:
     """Whether it holds only small whole numbers, as masks and counts do. Every format has those exactly."""
     if not value.numel():
         return True
-    if value.is_complex() or not value.as_strided((), ()).item().is_integer():  # type: ignore[union-attr]
+    if value.is_complex() or not value.as_strided((), ()).item().is_integer():
         return False
     return torch.equal(value, value.round().clamp_(-1 / (8 * unit), 1 / (8 * unit)))

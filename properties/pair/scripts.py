@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
+lazy import torch
 
 from gateclock.properties.findings import FailureKind
 from gateclock.properties.model import Inquiry
@@ -58,8 +59,6 @@ def literal(value: Any, indent: str = "") -> str:
     """Python source for a nest of tensors, arrays and plain values."""
     inner = indent + "    "
     if isinstance(value, np.ndarray):
-        import torch
-
         return literal(torch.from_numpy(value), indent) + ".numpy()"
     if isinstance(value, Tensor):
         layout, memory, _ = Storages().split(value)

@@ -156,7 +156,7 @@ class Shadow(Mode):
                 wide = self._noise.run(op, wide_args, wide_kwargs, units, unit)
             else:
                 wide = self._edit(op, wide_args, wide_kwargs) if self._edit else op(*wide_args, **wide_kwargs)
-        except (RuntimeError, NotImplementedError):  # it has no float64 form
+        except RuntimeError, NotImplementedError:  # it has no float64 form
             self.saw_all = False
             return self._keep_native(made, unit, result)
         if swamped or (self._watches_range and not operation.is_exact):

@@ -11,16 +11,15 @@ from gateclock.properties.findings import FailureKind, Fault
 from gateclock.properties.model import Case
 from gateclock.properties.quasiregular.packing import packed
 from gateclock.properties.trial import Trial
+lazy from gateclock.properties.quasiregular import formulas
 
 _AXES = dict(zip(Weights._fields, ["a in", "a", "b a", "b", "out b", "out"], strict=True))
 _LAYERS = {f"{part}.{layer}": axes for part in PARTS[::-1] for layer, axes in _AXES.items()}
 
 
-def formulas() -> Any:
-    """The module of the model's formulas. It loads torch, which an engine's own process need not wait for."""
-    from gateclock.properties.quasiregular import formulas
-
-    return formulas
+def _in_torch(problem: Problem, steps: int) -> Trace:
+    """Torch loads only here, so an engine's own process need not wait for it."""
+    return formulas.run(problem, steps)
 
 
 ANATOMY = Anatomy(
@@ -31,7 +30,7 @@ ANATOMY = Anatomy(
     state={f"start.{path}": f"final.{path}" for path in [*_LAYERS, "count"]},
     outputs=dict.fromkeys(CURVES, "steps"),
     heldout_outputs=CURVES[1:],
-    in_torch=lambda problem, steps: formulas().run(problem, steps),
+    in_torch=_in_torch,
 )
 
 
@@ -88,7 +87,7 @@ def _own_update(trial: Trial, problem: Problem, got: Trace, note: str) -> None:
     """The step must follow from the moments returned. The gradient's rounding does not blur this."""
 
     def run() -> Any:
-        return {"final.weights": formulas().updated(problem, got.final)}
+        return {"final.weights": formulas.updated(problem, got.final)}
 
     ours, expected = {"final.weights": got.final.weights}, run()
     ANATOMY.compare(

@@ -13,9 +13,9 @@ from gateclock.models.quasiregular.experiments import Experiment, initial_state
 from gateclock.models.quasiregular.problem import Problem, State, Weights
 from gateclock.properties.choices import Choices
 from gateclock.properties.model import Case
-from gateclock.properties.quasiregular.agreement import formulas
 from gateclock.properties.quasiregular.packing import unpacked
 from gateclock.support.arrays import Array
+lazy from gateclock.properties.quasiregular import formulas
 
 Shape = tuple[int, int, int, int]  # n, h, and the two widths
 Size = tuple[Shape, int]
@@ -104,7 +104,7 @@ def _build(choice: dict[str, Any], random: np.random.Generator) -> Case:
         start=replace(fresh, weights=_weights(choice["weights"], fresh.weights, random)),
     )
     if choice["weights"] == "fitted":
-        output = formulas().output_and_gradient(problem)[0]
+        output = formulas.output_and_gradient(problem)[0]
         problem = replace(problem, y_train=output + 10 ** random.uniform(-9, -2) * problem.y_train)
     m, v = (unpacked(problem, flat) for flat in _moments(choice["moments"], problem, random))
     start = State(weights=problem.start.weights, m=m, v=v, count=choice["count"])
@@ -123,7 +123,7 @@ def _weights(kind: str, initial: Weights, random: np.random.Generator) -> Weight
 
 def _moments(kind: str, problem: Problem, random: np.random.Generator) -> tuple[Array, Array]:
     """Of about the gradient's size, so that the old moments and the new term both show."""
-    g = np.abs(formulas().output_and_gradient(problem)[1])
+    g = np.abs(formulas.output_and_gradient(problem)[1])
     size = (g + np.median(g) + 1e-9) * {"zero": 0.0, "large": 1e3, "faint": 1e-6}.get(kind, 1.0)
     m, v = size * random.uniform(-1, 1, g.shape), size**2 * random.uniform(0.3, 3, g.shape)
     return m, v * (kind != "no v")

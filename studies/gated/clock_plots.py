@@ -2,18 +2,16 @@
 
 import math
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from gateclock.models.gated.endpoint import Endpoint
 from gateclock.studies.gated.curve_follower import Outline
 from gateclock.support.pages import RISK_COLOURS, new_figure
 from gateclock.support.terminal import inert
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 TRAIN, HELDOUT, GATE = range(3)
 _STYLES = {
@@ -24,7 +22,7 @@ _STYLES = {
 _FLOOR, _CEILING = 1e-8, 1e8  # of the log axis, as shares of the first risk
 
 
-def clock_figure(title: str, clock: Endpoint, outline: Outline, observed: Outline | None = None) -> "Figure":
+def clock_figure(title: str, clock: Endpoint, outline: Outline, observed: Outline | None = None) -> Figure:
     """The whole run on log axes, and its transition on linear ones. `observed` is dashed over it."""
     figure = new_figure(11, 4.4)
     figure.suptitle(textwrap.fill(inert(title), 110, max_lines=3), parse_math=False)
@@ -66,7 +64,7 @@ def clock_figure(title: str, clock: Endpoint, outline: Outline, observed: Outlin
     return figure
 
 
-def draw(axes: "Axes", outline: Outline, curve: int, **style: Any) -> None:
+def draw(axes: Axes, outline: Outline, curve: int, **style: Any) -> None:
     """One curve. Where it swings within a bin, the swing shows as a band."""
     # matplotlib's own arithmetic overflows near the ends of the doubles.
     low, high = (np.clip(values[curve], 1e-100, 1e100) for values in (outline.low, outline.high))
@@ -75,7 +73,7 @@ def draw(axes: "Axes", outline: Outline, curve: int, **style: Any) -> None:
     axes.fill_between(middles, low, high, color=line.get_color(), alpha=0.25, linewidth=0)
 
 
-def mark(axes: "Axes", events: dict[str, int | None], color: str = "#566173") -> None:
+def mark(axes: Axes, events: dict[str, int | None], color: str = "#566173") -> None:
     """A labelled line at each event that exists. The labels are staggered, since events crowd."""
     for name, step in events.items():
         if step is not None:

@@ -46,7 +46,7 @@ def _opened(path: Path) -> Iterator[ZipFile]:
         try:
             with blaming(path), ZipFile(file) as archive:
                 yield archive
-        except (InputError, MemoryError):
+        except InputError, MemoryError:
             raise
         except Exception as error:  # zipfile and NumPy have many ways to say that bytes are damaged
             cause = str(error).partition("\n")[0] or "it ends early"

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.figure import Figure
 
 from gateclock.certificates.gated.criteria import Verdict
 from gateclock.certificates.gated.quick_verdict import step_size_verdict
@@ -15,9 +17,7 @@ from gateclock.studies.gated.slow_clock import ApproximateClock, approximate_clo
 from gateclock.support import terminal
 from gateclock.support.files import output_path, write_text
 from gateclock.support.pages import PICTURE_MARK, write_picture
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from gateclock.studies.gated.state_table import state_table  # which loads polars, and that is slow
 
 _VERDICT_NOTES = {
     "certified": "",
@@ -38,7 +38,7 @@ class Prediction(Endpoint, terminal.Printable):
     approximate: ApproximateClock
     outline: Outline = field(repr=False, compare=False)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Both risks, the gate and the events."""
         return clock_figure(f"{self.label}: {self.category}", self, self.outline)
 
@@ -85,8 +85,6 @@ def predict(
     table = output_path(out, "prediction.csv", b"step,train_risk,heldout_risk,g,z,memory_norm,")
     prediction = predict_labelled(labelled, progress=progress)
     if picture and table:
-        from gateclock.studies.gated.state_table import state_table  # which loads polars, and that is slow
-
         write_picture(picture, prediction.plot())
         times = prediction.t_mem, prediction.t10, prediction.t50, prediction.t90
         states = state_table(labelled.problem, labelled.steps, [time for time in times if time is not None])

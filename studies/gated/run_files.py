@@ -26,6 +26,7 @@ from gateclock.studies.gated.run_keys import (
 from gateclock.support import limits
 from gateclock.support.errors import InputError, blaming, unknown
 from gateclock.support.files import read_text, require_format
+lazy from gateclock.studies.gated.npz import read_task
 
 RunSource = Run | str | Path
 
@@ -86,8 +87,6 @@ def parse_settings(settings: Iterable[str] | None) -> dict[str, str]:
 
 def load_task(run: Run) -> Task:
     if is_archive(run.task):
-        from gateclock.studies.gated.npz import read_task
-
         return read_task(Path(run.task))
     if run.task in FAMILIES:
         return family(run.task).task

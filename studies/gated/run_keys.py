@@ -104,7 +104,7 @@ def _require_in_range(key: str, number: float) -> None:
 def _number(key: str, value: Any) -> float:
     try:
         number = float(value)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         hint = (
             "; write it with a decimal point and no comma" if isinstance(value, str) and "," in value else ""
         )

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from gateclock.engines.adapter import Engine, Unsupported
 from gateclock.engines.gated.modal import modal
@@ -20,9 +21,7 @@ from gateclock.support import terminal
 from gateclock.support.files import output_path
 from gateclock.support.loading import forget_edited
 from gateclock.support.pages import PICTURE_MARK, write_picture
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from gateclock.certificates.gated.step_size import certify_problem
 
 TOLERANCE = 2  # steps: section 6 of the paper
 TIMES = {"t_mem": "t_mem", "t10": "T10", "t50": "T50", "t90": "T90"}
@@ -60,7 +59,7 @@ class RunResult(terminal.Judged):
             return "differs"
         return "inconclusive" if self.is_predictor or None in self.gaps.values() else "agrees"
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The prediction, with the observed risks dashed over it."""
         title = f"{self.predicted.label} with {self.engine}: {self.verdict}"
         return clock_figure(title, self.predicted, self.predicted.outline, self.outline)
@@ -158,8 +157,6 @@ def run(
             outline=follower.outline,
         )
     else:
-        from gateclock.certificates.gated.step_size import certify_problem
-
         reason = certify_problem(labelled.problem, label=labelled.label, steps=labelled.steps).reason
         result = RunResult(engine=trainer.name, predicted=predicted, notes=(reason,))
     if picture:

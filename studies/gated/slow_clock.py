@@ -34,7 +34,7 @@ class ApproximateClock:
     def __str__(self) -> str:
         if self.not_applicable:
             return f"not applicable: {self.not_applicable}"
-        times = map(_beside_exact, (self.t10, self.t50, self.t90), self.errors)
+        times = map(_beside_exact, (self.t10, self.t50, self.t90), self.errors, strict=True)
         return ", ".join(f"{name.upper()} = {time}" for name, time in zip(TIMES, times, strict=True))
 
 

@@ -126,7 +126,7 @@ def verify(path: Path | str) -> Verification:
             claim.method == ESTIMATED for one in rechecked for claim in one.claims
         ),
         "which minimum a run leads to, where not even an estimate could be made": any(
-            map(_has_unchecked_ball, certificates, rechecked)
+            map(_has_unchecked_ball, certificates, rechecked, strict=True)
         ),
         "whether a step longer than eta_max would be certified too": any(
             certificate.version > 1 and certificate.eta_max for certificate in certificates

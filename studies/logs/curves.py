@@ -34,7 +34,7 @@ class Curve:
             return self.values
         return self.values[np.maximum(np.searchsorted(self.steps, steps, side="right") - 1, 0)]
 
-    def steps_with(self, other: "Curve") -> Array:
+    def steps_with(self, other: Curve) -> Array:
         return self.steps if np.array_equal(self.steps, other.steps) else np.union1d(self.steps, other.steps)
 
     def bracket(self, step: int | None) -> tuple[int | None, int] | None:

@@ -100,6 +100,6 @@ def _mlflow(folder: Path) -> Sheet:
                 rows += [{"step": int(cells[2]), "metric": metric, "value": float(cells[1])}] if cells else []
                 if number > 1 and line[-1:].isdigit() and int(cells[2]) < int(rows[-2]["step"]):
                     raise ValueError  # its step has lost a digit
-            except (ValueError, IndexError):
+            except ValueError, IndexError:
                 raise InputError(f"{file}: line {number} is not a whole 'time value step'; mend it") from None
     return read_object(rows or _NO_ROWS)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, FiniteFloat
+lazy from threadpoolctl import threadpool_limits
 
 from gateclock.models.quasiregular.experiments import Experiment
 from gateclock.models.quasiregular.problem import CURVES
@@ -17,6 +18,7 @@ from gateclock.support.files import read_record, write_text
 from gateclock.support.store import Store
 from gateclock.support.terminal import progress as progress_bar
 from gateclock.support.trees import to_plain
+lazy from gateclock.engines.quasiregular.backprop import backprop_float32
 
 # For each condition and each of CURVES, an array (seeds, epochs + 1).
 Curves = dict[str, dict[str, Array]]
@@ -70,10 +72,6 @@ def read_run(path: Path | str) -> RunRecord:
 
 
 def train(job: SeedJob) -> RunRecord:
-    from threadpoolctl import threadpool_limits
-
-    from gateclock.engines.quasiregular.backprop import backprop_float32
-
     with threadpool_limits(1):  # so that the bits do not depend on how a worker was started
         trace = backprop_float32(job.experiment.problem(job.seed), job.epochs)
     # Nine digits hold all of a float32.

@@ -3,12 +3,12 @@
 import base64
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from jinja2 import Environment, FileSystemLoader, StrictUndefined
+lazy from matplotlib.figure import Figure
 
 from gateclock.support.files import write_text, writing
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 RISK_COLOURS = {"train": "#1f5fbf", "heldout": "#d9541e"}
 # For `output_path`: how every picture and every page of gateclock's begins.
@@ -22,8 +22,6 @@ def write_page(path: Path, template: Path, **context: Any) -> None:
 
 def render(template: Path, **context: Any) -> str:
     """The file `template`, filled from `context` with every value escaped. It may extend base.html."""
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
     environment = Environment(
         loader=FileSystemLoader([template.parent, Path(__file__).parent]),
         autoescape=True,
@@ -36,19 +34,17 @@ def render(template: Path, **context: Any) -> str:
     return environment.get_template(template.name).render(context)
 
 
-def new_figure(width: float = 9.0, height: float = 4.0) -> "Figure":
+def new_figure(width: float = 9.0, height: float = 4.0) -> Figure:
     """A figure made without pyplot, so that the user's backend and open figures are left alone."""
-    from matplotlib.figure import Figure
-
     return Figure(figsize=(width, height), dpi=110, layout="constrained")
 
 
-def write_picture(path: Path, figure: "Figure") -> None:
+def write_picture(path: Path, figure: Figure) -> None:
     with writing(path, replace=True) as scratch:
         figure.savefig(scratch, metadata={"Author": "gateclock"})
 
 
-def _data_uri(figure: "Figure") -> str:
+def _data_uri(figure: Figure) -> str:
     picture = io.BytesIO()
     figure.savefig(picture, format="png")
     return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()

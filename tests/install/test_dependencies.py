@@ -24,7 +24,7 @@ def test_the_main_job_is_collected_without_the_development_packages(python):
 def test_the_package_imports_each_dependency_that_it_installs():
     folders = PROJECT["tool"]["setuptools"]["package-dir"].values()
     source = "".join(path.read_text("utf-8") for name in folders for path in (ROOT / name).rglob("*.py"))
-    imported = set(re.findall(r"^ *(?:from|import) (\w+)", source, re.MULTILINE))
+    imported = set(re.findall(r"^ *(?:lazy )?(?:from|import) (\w+)", source, re.MULTILINE))
     assert {
         re.match(r"[\w-]+", line)[0].replace("-", "_") for line in PROJECT["project"]["dependencies"]
     } <= imported

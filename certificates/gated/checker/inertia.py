@@ -46,8 +46,8 @@ def _has_cholesky(matrix: Matrix, shift: int) -> bool:
     for i, entries in enumerate(matrix):
         row: list[int] = []
         for entry, earlier in zip(entries, factor, strict=False):
-            row.append((entry - sum(map(mul, row, earlier))) // earlier[-1])
-        pivot = entries[i] + shift - sum(map(mul, row, row))
+            row.append((entry - sum(map(mul, row, earlier, strict=False))) // earlier[-1])
+        pivot = entries[i] + shift - sum(map(mul, row, row, strict=True))
         if pivot <= 0:
             return False
         factor.append([*row, isqrt(pivot)])

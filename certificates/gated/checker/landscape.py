@@ -50,10 +50,10 @@ class ExactInputs:
         sizes = trace + self.mu + sum(mean(vector, vector) for vector in (self.rule(q), memory, self.y))
         return 16 * (1 + self.p * self.beta) ** 3 * sizes
 
-    def zero_risk(self, theta: list[float]) -> "Site":
+    def zero_risk(self, theta: list[float]) -> Site:
         return Site(self, [entry * 2**self.p for entry in exact(theta)], exact([0] * self.n), Fraction(0), 0)
 
-    def start(self) -> "Site":
+    def start(self) -> Site:
         q, m, z = exact(self.inputs.start.q), exact(self.inputs.start.m), Fraction(self.inputs.start.z)
         b_squared = self.mu * self.n
         roughly = self.steepness(q, [(1 + b_squared) * entry for entry in m])
@@ -62,7 +62,7 @@ class ExactInputs:
         moved = sum(map(abs, m)) / min(self.mu, Fraction(1)) / 2**bits
         return Site(self, q, [b * entry for entry in m], z, bits, moved)
 
-    def box(self, box: Box) -> "Site":
+    def box(self, box: Box) -> Site:
         q, (on_y, on_rule), radius = exact(box.q), exact(box.memory), Fraction(box.radius)
         memory = [on_y * y - on_rule * rule for y, rule in zip(self.y, self.rule(q), strict=True)]
         bits = 128 + _size(self.steepness(q, memory)) + _size(radius) + _size(Fraction(box.curvature))
@@ -96,7 +96,7 @@ class Site:
         by_q = [g * entry + model.lambda_q * x for entry, x in zip(model.back(r), q, strict=True)]
         by_m = [(1 - g) * entry + model.lambda_m * a / mu for entry, a in zip(r, memory, strict=True)]
         by_z = dg * mean(u, r) + model.lambda_z * z
-        self.gradient_squared = sum(map(mul, by_q, by_q)) + mu * mean(by_m, by_m) + by_z**2
+        self.gradient_squared = sum(map(mul, by_q, by_q, strict=True)) + mu * mean(by_m, by_m) + by_z**2
 
         # H_qq = g^2 G + lambda_q, H_qm = g (1 - g) B Phi' / n, H_mm = `mm` I, and H_mz = B `mz` / n.
         self.g, self.mm = g, (1 - g) ** 2 * mu + model.lambda_m
@@ -166,7 +166,7 @@ def _whole(vector: Vector) -> tuple[list[int], int]:
 
 def _times(matrix: Matrix, vector: Vector, denominator: int) -> Vector:
     numerators, common = _whole(vector)
-    return [Fraction(sum(map(mul, row, numerators)), common * denominator) for row in matrix]
+    return [Fraction(sum(map(mul, row, numerators, strict=True)), common * denominator) for row in matrix]
 
 
 def _size(value: Fraction) -> int:

@@ -55,7 +55,7 @@ class States:
     def __len__(self) -> int:
         return len(self.z)
 
-    def __getitem__(self, chosen: Any) -> "States":
+    def __getitem__(self, chosen: Any) -> States:
         return States(self.problem, self.rows[:, chosen], self.slop)
 
     def below(self, value: Array | float) -> Flags:

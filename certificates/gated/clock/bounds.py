@@ -6,13 +6,10 @@ summation, with or without fused multiply-add. A bound that overflows is inf or 
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from gateclock.support.arrays import Array
 from gateclock.support.jit import allow_in_kernels
-
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
-Reals = TypeVar("Reals", float, Array)
 
 # k roundings in a row change a value by at most k * UNIT of it, for any k below 10**12.
 UNIT = 1.001 * 2.0**-53
@@ -21,7 +18,7 @@ TINY = 2.0**-480
 _SLACK = 2.0**-40  # room for thousands of roundings
 
 
-def jitable(function: FunctionT) -> FunctionT:
+def jitable[FunctionT: Callable[..., Any]](function: FunctionT) -> FunctionT:
     """Leave a function as plain Python, and let kernels call it too."""
     allow_in_kernels(function, forceinline=True)
     return function
@@ -33,13 +30,13 @@ class Bound(NamedTuple):
 
 
 @jitable
-def up(x: Reals) -> Reals:
+def up[Reals: (float, Array)](x: Reals) -> Reals:
     """At least the exact value of the formula that gave x >= 0, if it has no cancellation and is short."""
     return x * (1 + _SLACK) + TINY
 
 
 @jitable
-def down(x: Reals) -> Reals:
+def down[Reals: (float, Array)](x: Reals) -> Reals:
     """At most the exact value of such a formula."""
     return x * (1 - _SLACK) - TINY
 

@@ -97,7 +97,7 @@ class ClockProof(BaseModel):
         extent = "proved" if self.earned == "proved" else "partly proved" if settled else "no time proved"
         return f"{extent} over {scope}: {times}; category {self.category or 'undecided'}{why}"
 
-    def unsupported(self, claimed: "ClockProof") -> list[str]:
+    def unsupported(self, claimed: ClockProof) -> list[str]:
         """The fields of `claimed` that do not follow from this proof of the same problem.
 
         For a stored proof call `proving.recheck_clock`, whose fresh proof can confirm another machine's.

@@ -16,7 +16,7 @@ class Envelope(NamedTuple):
     low: Array
     high: Array
 
-    def first(self, count: int) -> "Envelope":
+    def first(self, count: int) -> Envelope:
         return Envelope(self.low[:count], self.high[:count])
 
 

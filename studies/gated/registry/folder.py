@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
+
+from pydantic import BaseModel
 
 from gateclock.studies.gated.registry.records import Hashes, Predictions, Record, Seal
 from gateclock.support.errors import InputError
-from gateclock.support.files import RecordT, format_of, read_json, validated, write_json
+from gateclock.support.files import format_of, read_json, validated, write_json
 from gateclock.support.hashing import json_sha256
 
 SEAL, PREDICTIONS, OBSERVATIONS = "seal.json", "predictions.json", "observations.json"
@@ -16,7 +18,7 @@ NAMES = SEAL, PREDICTIONS, OBSERVATIONS, VERDICT, PAGE, CHECKPOINTS
 
 
 @dataclass(frozen=True)
-class Stamped(Generic[RecordT]):
+class Stamped[RecordT: BaseModel]:
     """A file that carries the hashes of its own parts. `digest` is the hash of those, as they are now.
 
     `stated_digest` is the one that the file gives, which an edit of its parts leaves as it was.
@@ -39,7 +41,7 @@ def part_hashes(document: Mapping[str, Any]) -> Hashes:
         for name, part in (entries or {key: value}).items():
             try:
                 hashes[name] = json_sha256(part)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 hashes[name] = "not canonical JSON"
     return hashes
 
@@ -74,7 +76,7 @@ def present(folder: Path, name: str) -> bool:
         raise InputError(f"cannot read {folder}: {error.strerror}") from None
 
 
-def read_stamped(path: Path, record: type[RecordT]) -> Stamped[RecordT]:
+def read_stamped[RecordT: BaseModel](path: Path, record: type[RecordT]) -> Stamped[RecordT]:
     content = read_json(path, format_of(record))
     stored, stored_digest = content.pop("sha256", None), content.pop("digest", None)
     checked, hashes = validated(record, content, path), part_hashes(content)

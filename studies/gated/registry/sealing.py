@@ -35,6 +35,9 @@ from gateclock.support.errors import InputError
 from gateclock.support.files import format_of, locked, read_json, write_json
 from gateclock.support.hashing import json_sha256, source_sha256
 from gateclock.support.pool import completed
+lazy from gateclock.certificates.gated.clock.proving import prove_clock
+lazy from gateclock.certificates.gated.step_size import certify_problem
+lazy from gateclock.engines.gated.modal import modal
 
 # A kill loses at most one chunk: a quarter of a short run, or some seconds of a long one.
 _CHUNK_STEPS, _LEAST_CHUNKS = 5000, 4
@@ -149,10 +152,6 @@ def _predicted_cells(
 
 
 def _predict(thresholds: Thresholds, prove: bool, order: tuple[Problem, int]) -> SealedPrediction:
-    from gateclock.certificates.gated.clock.proving import prove_clock
-    from gateclock.certificates.gated.step_size import certify_problem
-    from gateclock.engines.gated.modal import modal
-
     problem, steps = order
     certificate = certify_problem(problem, label="the cell", steps=steps, recommend=False)
     if certificate.verdict != "certified":  # then its reason should name a step that passes

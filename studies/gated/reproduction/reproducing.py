@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from gateclock.models.gated.runs import NAMED, PROFILES
 from gateclock.studies.gated.predicting import Prediction
@@ -17,8 +17,6 @@ from gateclock.studies.gated.running import RunResult
 from gateclock.support import terminal
 from gateclock.support.files import output_path
 from gateclock.support.pages import PAGE_MARK, write_page
-
-T = TypeVar("T")
 
 ROLES = {
     "calibration": "the paper omits the development point's settings, so they were fitted to these steps",
@@ -96,7 +94,7 @@ def reproduce(
     units = len(statements.SETTINGS) + 3 * len(PROFILES) + 7 + 2 * 10
     with terminal.progress("reproducing", units, shown=progress) as advance:
 
-        def each(items: Iterable[T]) -> Iterable[T]:
+        def each[T](items: Iterable[T]) -> Iterable[T]:
             for item in items:
                 advance(1)
                 yield item

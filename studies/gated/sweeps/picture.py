@@ -126,7 +126,7 @@ def _axis(key: str, values: list[Any]) -> _Axis:
         for scale in ("linear", "log") if numbers.min() > 1e-100 else ("linear",):
             places = np.log(numbers) if scale == "log" else numbers
             step = (places[-1] - places[0]) / (len(places) - 1)
-            is_resolved = abs(step) > 1e-9 * max(abs(places).max(), 1e-90)
+            is_resolved = abs(step) > 1e-9 * max(float(abs(places).max()), 1e-90)
             if is_resolved and np.allclose(np.diff(places), step, rtol=1e-3, atol=0):
                 edges = np.append(places, places[-1] + step) - step / 2
                 return _Axis(key, np.exp(edges) if scale == "log" else edges, scale, None)

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
+lazy from matplotlib.figure import Figure
 
 from gateclock.models.gated.endpoint import CATEGORIES, scales_of
 from gateclock.models.gated.runs import Run
@@ -19,9 +20,7 @@ from gateclock.studies.gated.sweeps.verdicts import MEANINGS, CellVerdict
 from gateclock.support import pool, terminal
 from gateclock.support.files import locked, output_path
 from gateclock.support.pages import PICTURE_MARK, write_picture
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from gateclock.studies.gated.sweeps.picture import sweep_figure  # matplotlib is slow to load
 
 _NUMBERS: dict[Any, Any] = {int: pl.Int64, float: pl.Float64}
 # Threads start at once. But Ctrl-C must wait for their batch, and each cell's Python holds the GIL.
@@ -38,10 +37,8 @@ class Sweep(terminal.Printable):
     resumed: int
     folder: Path | None
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The categories, T90 and the boundary of stable step sizes."""
-        from gateclock.studies.gated.sweeps.picture import sweep_figure  # matplotlib is slow to load
-
         return sweep_figure(self.label, self.grid, self.cells)
 
     def counts(self) -> dict[str, dict[str, int]]:
