@@ -1,6 +1,7 @@
 """The pytest plug-in. It loads in every pytest run of the environment, so it only declares options here.
 
-The work is in `checking.under_pytest`, which is imported once a gateclock test is met.
+The work is in `checking.under_pytest`, which is imported once a gateclock test is met. A lazy import would
+not do, since pytest reads every name of a plug-in.
 """
 
 import sys
@@ -9,9 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-
-lazy from gateclock.checking.under_pytest.collection import Collector
-lazy from gateclock.report.folders import withdraw_uncollected
 
 STEP_ARGUMENTS = ("gateclock_proof", "gateclock_property", "gateclock_step")
 _NAME = "gateclock-collector"
@@ -98,6 +96,8 @@ def _withdraw(config: pytest.Config, place: Path | None) -> None:
     """The tests in `place`, or all of them, were not collected, so no pass that they earned may stand."""
     folder, options = _folder(config), config.known_args_namespace
     if (folder / "certificate.json").is_file() or (folder / ".suites.json").is_file():
+        from gateclock.report.folders import withdraw_uncollected
+
         withdraw_uncollected(
             folder, place, asked=options.markexpr == "equivalence" or bool(options.gateclock_engine)
         )
@@ -105,5 +105,7 @@ def _withdraw(config: pytest.Config, place: Path | None) -> None:
 
 def _collector(config: pytest.Config) -> Any:
     if not config.pluginmanager.has_plugin(_NAME):
+        from gateclock.checking.under_pytest.collection import Collector
+
         config.pluginmanager.register(Collector(config, _folder(config)), _NAME)
     return config.pluginmanager.get_plugin(_NAME)

@@ -196,11 +196,6 @@ class Trial:
         return True
 
 
-def infinite_if_nan(bound: Any) -> Any:
-    """`bound` with infinity for each NaN, for a derivation whose overflows mean that it has given out."""
-    return np.where(np.isnan(bound), math.inf, bound)
-
-
 def norm(values: ArrayLike) -> float:
     """The 2-norm of `values`, safe where the squares would underflow or overflow."""
     entries = np.asarray(values, dtype=float).ravel()

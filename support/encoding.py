@@ -33,7 +33,7 @@ from gateclock.support.tensors import (
     tensor_memory,
     torch_dtype,
 )
-from gateclock.support.trees import branches_of, leaves
+from gateclock.support.trees import branches_of, hints_of, leaves
 
 TAG, NAME = "$", "$name"
 # An array of up to this many finite numbers is written out, for people to read.
@@ -74,9 +74,7 @@ def decode(plain: Any, classes: Iterable[type], name: str) -> Any:
         return _Decoder(offered).node(plain)
     except InputError:
         raise
-    except (
-        Exception
-    ) as error:  # damaged data makes NumPy, torch and users' classes raise errors of every kind
+    except Exception as error:  # damaged data makes NumPy, torch and users' classes raise any of them
         reason = " ".join(str(error).split())[:200]
         raise InputError(f"{name} cannot be rebuilt: {type(error).__name__}: {reason}") from None
 
@@ -106,13 +104,7 @@ class _Encoder:
 
     def _leaf(self, leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray | np.generic) or is_jax_array(leaf):
-            tag = (
-                "array"
-                if isinstance(leaf, np.ndarray)
-                else "scalar"
-                if isinstance(leaf, np.generic)
-                else "jax"
-            )
+            tag = "jax" if is_jax_array(leaf) else "array" if isinstance(leaf, np.ndarray) else "scalar"
             return {TAG: tag, **_array_fields(np.asarray(leaf))}
         if isinstance(leaf, Enum):
             return {TAG: "enum", NAME: type(leaf).__qualname__, "value": self.node(leaf.value)}
@@ -202,7 +194,7 @@ class _Decoder:
             case "torch.dtype":
                 return torch_dtype(plain["text"])
             case "torch.device":
-                return import_module("torch").device(plain["text"])
+                return torch.device(plain["text"])
         raise ValueError(f"{plain[TAG]!r} is no kind of value")
 
     def _record(self, name: str, fields: dict[str, Any], is_tuple: bool) -> Any:
@@ -267,8 +259,7 @@ def _bytes(plain: dict[str, Any]) -> Bytes:
 
 
 def _is_torch_name(leaf: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(leaf, torch.dtype | torch.device)
+    return "torch" in sys.modules and isinstance(leaf, torch.dtype | torch.device)
 
 
 def _reachable(annotations: Iterable[Any], seen: set[type]) -> Iterator[type]:
@@ -281,15 +272,7 @@ def _reachable(annotations: Iterable[Any], seen: set[type]) -> Iterator[type]:
             yield kind
         elif dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"):
             yield kind
-            yield from _reachable(_annotations(kind), seen)
-
-
-def _annotations(kind: type) -> Iterable[Any]:
-    try:
-        return typing.get_type_hints(kind).values()
-    except NameError:  # a name that is imported only for type checkers
-        scope = vars(sys.modules[kind.__module__])
-        return [scope.get(hint) if isinstance(hint, str) else hint for hint in kind.__annotations__.values()]
+            yield from _reachable(hints_of(kind).values(), seen)
 
 
 def _stand_in(name: str, fields: dict[str, Any], is_tuple: bool) -> Any:

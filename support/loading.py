@@ -9,6 +9,7 @@ import importlib.util
 import inspect
 import sys
 import sysconfig
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial, reduce
 from importlib.machinery import ModuleSpec, PathFinder
@@ -105,6 +106,11 @@ def _import_from_package(path: Path) -> ModuleType:
     root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
     sys.path.insert(0, str(root))
     return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
+
+
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """The parameters of a user's `function`, whose annotations may name what only a type checker imports."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
 
 
 def name_of(engine: object) -> str | None:

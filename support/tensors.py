@@ -22,7 +22,7 @@ _SMALL_BYTES = 2**14
 
 def is_tensor(value: object) -> TypeGuard[Tensor]:
     """Whether `value` is a torch tensor."""
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+    return "torch" in sys.modules and isinstance(value, Tensor)
 
 
 def is_jax_array(value: object) -> bool:

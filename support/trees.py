@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import types
 import typing
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -192,6 +193,11 @@ def to_plain(tree: Any) -> Any:
     return list(plain.values()) if isinstance(tree, list | tuple) else plain
 
 
+def hints_of(kind: type) -> dict[str, Any]:
+    """The annotations of the class `kind`. A name that only a type checker imports stays a name."""
+    return typing.get_type_hints(kind, format=Format.FORWARDREF)
+
+
 def from_plain(kind: Any, plain: Any, name: str) -> Any:
     """Rebuild a value of the annotated type `kind`. Only the annotations say what is constructed."""
     origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
@@ -204,7 +210,7 @@ def from_plain(kind: Any, plain: Any, name: str) -> Any:
         if origin in (list, tuple) and arguments:
             return origin(from_plain(arguments[0], item, name) for item in plain)
         if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-            hints = typing.get_type_hints(kind)
+            hints = hints_of(kind)
             return kind(**{key: from_plain(hints.get(key), value, key) for key, value in plain.items()})
     except InputError:
         raise

@@ -55,9 +55,7 @@ def certify_problem(
     require_storable(problem.n + problem.h * prove, problem.k)
     require_certifiable(problem.phi_train)
     watch = PathWatch(problem, steps) if prove and problem.gate == "learned" else None
-    clock = None
-    if prove:
-        clock = prove_clock(problem, steps, watch=watch)
+    clock = prove_clock(problem, steps, watch=watch) if prove else None
     claims: dict[str, Any] = {"verdict": "not-applicable"}
     if problem.gate == "learned":
         minima = Minima(problem)

@@ -10,7 +10,7 @@ from gateclock.properties.model import Case, Model, Property
 from gateclock.report.folders import CASES, case_files
 from gateclock.report.records import CallRecord, CaseRecord, Failure
 from gateclock.support.encoding import decode, encode
-from gateclock.support.errors import InputError, unknown
+from gateclock.support.errors import InputError, blaming, unknown
 from gateclock.support.files import read_record, write_text
 from gateclock.support.trees import from_plain
 
@@ -47,7 +47,7 @@ def case_record(subject: Subject, prop: Property, case: Case, before: Sequence[E
 
 def open_case(record: CaseRecord, model: Model, source: Path | str) -> SavedCase:
     properties = {prop.name: prop for prop in model.properties}
-    try:
+    with blaming(source):
         if record.model != model.name:
             raise InputError(f"it is a case of the model {record.model!r}, not of {model.name!r}")
         if record.property not in properties:
@@ -56,8 +56,6 @@ def open_case(record: CaseRecord, model: Model, source: Path | str) -> SavedCase
             EngineCall(_problem(call.problem, record.version, model), call.steps)
             for call in (*record.before, record)
         )
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
     return SavedCase(properties[record.property], Case(problem, steps, record.seed), before, source)
 
 

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, partial, wraps
 from pathlib import Path
@@ -43,11 +44,8 @@ class Target:
 
     @property
     def name(self) -> str:
-        return (
-            self.engine
-            if isinstance(self.engine, str)
-            else getattr(self.engine, "__name__", type(self.engine).__name__)
-        )
+        engine = self.engine
+        return engine if isinstance(engine, str) else getattr(engine, "__name__", type(engine).__name__)
 
     @property
     def address(self) -> str | None:
@@ -101,7 +99,7 @@ class EngineCall(NamedTuple):
     steps: int
 
 
-class Subject:
+class Subject(AbstractContextManager["Subject"]):
     """A `Runner`. Use it in a `with` block, which ends its worker."""
 
     def __init__(self, target: Target) -> None:
@@ -123,9 +121,6 @@ class Subject:
         except BaseException:
             self.close()
             raise
-
-    def __enter__(self) -> Subject:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -82,9 +82,9 @@ def _not_checked(engines: list[EngineRecord], results: list[PropertyResult]) -> 
 
 
 def _gaps_in_coverage(engine: EngineRecord, results: list[PropertyResult]) -> Iterator[str]:
-    for status, note in (("not claimed", "not claimed"), ("undecided", "undecided"), ("not run", "not run")):
+    for status in ("not claimed", "undecided", "not run"):
         if names := [result.name for result in results if result.status == status]:
-            yield f"{', '.join(names)} ({note})"
+            yield f"{', '.join(names)} ({status})"
     for shortfall in dict.fromkeys(text for result in results for text in result.shortfalls):
         yield f"{', '.join(result.name for result in results if shortfall in result.shortfalls)}: {shortfall}"
     for reason, cases in sum((Counter(result.declined) for result in results), Counter[str]()).items():

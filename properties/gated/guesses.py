@@ -90,55 +90,45 @@ def fitting_guess(failing: list[Probe]) -> tuple[Cause, Callable[[Problem], Trac
     return None
 
 
+def _stepping(changes: Callable[[Problem], dict[str, Any]]) -> Callable[[Problem], Trace]:
+    """The step of a problem with these `changes` made to its fields."""
+    return lambda problem: one_step(replace(problem, **changes(problem)), {})
+
+
 def _rewirings() -> Iterator[tuple[str, Callable[[Problem], Trace]]]:
     """Mistakes that no single dial imitates."""
 
-    def swapped(one: str, other: str) -> Callable[[Problem], Trace]:
-        return lambda problem: one_step(
-            replace(problem, **{one: getattr(problem, other), other: getattr(problem, one)}), {}
-        )
+    def swapped(one: str, other: str, problem: Problem) -> dict[str, Any]:
+        return {one: getattr(problem, other), other: getattr(problem, one)}
 
-    def early(names: tuple[str, ...], old_residual: bool) -> Callable[[Problem], Trace]:
-        return lambda problem: one_step(problem, {}, names, old_residual)
+    def without_start(name: str, problem: Problem) -> dict[str, Any]:
+        return {"start": replace(problem.start, **{name: 0 * getattr(problem.start, name)})}
 
-    def without_start(name: str) -> Callable[[Problem], Trace]:
-        return lambda problem: one_step(
-            replace(problem, start=replace(problem.start, **{name: 0 * getattr(problem.start, name)})), {}
-        )
-
-    yield "mu is ignored", lambda problem: one_step(replace(problem, mu=1.0), {})
-    yield "p is ignored", lambda problem: one_step(replace(problem, p=1), {})
+    yield "mu is ignored", _stepping(lambda _: {"mu": 1.0})
+    yield "p is ignored", _stepping(lambda _: {"p": 1})
     for name in "qmz":
-        yield f"start.{name} is ignored", without_start(name)
+        yield f"start.{name} is ignored", _stepping(partial(without_start, name))
     for one, other in combinations(_DECAYS, 2):
-        yield f"{one} and {other} are swapped", swapped(one, other)
+        yield f"{one} and {other} are swapped", _stepping(partial(swapped, one, other))
     for count, old_residual in product((2, 1), (False, True)):
         for names in combinations("qmz", count):
-            seen = f"the other gradients see the new {' and '.join(names)}"
-            yield f"the update is not simultaneous: {seen}", early(names, old_residual)
+            text = f"the update is not simultaneous: the other gradients see the new {' and '.join(names)}"
+            yield text, partial(one_step, dials={}, early=names, old_residual=old_residual)
 
 
 def _roundings() -> Iterator[tuple[str, Callable[[Problem], Trace]]]:
     """Values that pass through float32."""
 
-    def rounded(*names: str) -> Callable[[Problem], Trace]:
-        return lambda problem: one_step(
-            replace(problem, theta=None, **{name: _single(getattr(problem, name)) for name in names}), {}
-        )
+    def rounded(names: list[str], problem: Problem) -> dict[str, Any]:
+        return {"theta": None} | {name: np.float32(getattr(problem, name)) for name in names}
 
-    def rounded_b(problem: Problem) -> Trace:
-        return one_step(
-            replace(problem, mu=float(np.float32(math.sqrt(problem.mu * problem.n))) ** 2 / problem.n), {}
-        )
+    def rounded_b(problem: Problem) -> dict[str, Any]:
+        return {"mu": float(np.float32(math.sqrt(problem.mu * problem.n))) ** 2 / problem.n}
 
     for name in ("eta", "beta", "mu", *_DECAYS, "phi_train", "y_train", "phi_heldout", "y_heldout"):
-        yield f"{name} is rounded to float32", rounded(name)
-    yield "the features are rounded to float32", rounded("phi_train", "phi_heldout")
-    yield "B is rounded to float32", rounded_b
-
-
-def _single(value: Any) -> Any:
-    return np.float32(value)
+        yield f"{name} is rounded to float32", _stepping(partial(rounded, [name]))
+    yield "the features are rounded to float32", _stepping(partial(rounded, ["phi_train", "phi_heldout"]))
+    yield "B is rounded to float32", _stepping(rounded_b)
 
 
 def _describe(problems: list[Problem], fits: list[tuple[float, float]]) -> str:

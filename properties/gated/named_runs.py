@@ -58,13 +58,9 @@ def _identities() -> list[Identity]:
     return prove_identities()
 
 
-def _derivation() -> str:
-    return hessian_mathml()
-
-
 PROOFS = PreRunProofs(
     identities=_identities,
-    derivation=_derivation,
+    derivation=lambda: hessian_mathml(),  # sympy loads only when it is called
     expected={label: "refused" if label == REFUSED else "certified" for label in RUNS},
     certify=certificate_of,
 )

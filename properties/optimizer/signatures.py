@@ -9,6 +9,7 @@ import torch
 
 from gateclock.properties.optimizer.run_driver import Maker
 from gateclock.support.errors import InputError
+from gateclock.support.loading import parameters_of
 
 # Stand-ins for settings that have no default, and the names that are tried on `maker(**settings)`.
 USUAL: dict[str, Any] = {
@@ -45,7 +46,7 @@ class Signature:
 def signature_of(maker: Maker, who: str) -> Signature:
     """Read `maker`, which messages call `who`. One that takes `**settings` is tried, to learn which."""
     try:
-        parameters = list(inspect.signature(maker).parameters.values())
+        parameters = list(parameters_of(maker).values())
     except TypeError, ValueError:
         raise InputError(f"the {who} has no signature that names its settings") from None
     found = Signature(is_optax=not _takes_weights(parameters))

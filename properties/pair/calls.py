@@ -188,7 +188,7 @@ def upstream_gradient(call: CallInputs, name: str, result: Tensor) -> Tensor:
     """A random gradient for the `result` called `name`, the same on any device."""
     random = torch.Generator().manual_seed(call.seed + zlib.crc32(name.encode()))
     kind = torch.complex128 if result.is_complex() else torch.float64
-    drawn = torch.randn(result.shape, generator=random, dtype=kind) * call.upstream_scale
+    drawn = torch.randn(result.shape, generator=random, dtype=kind, device="cpu") * call.upstream_scale
     drawn = drawn.bfloat16() if call.is_upstream_short and not result.is_complex() else drawn
     return relaid(drawn.to(result.device, result.dtype), call.upstream_layout)
 

@@ -68,7 +68,7 @@ def _typical(values: Tensor) -> float:
 
 
 def _uniform(like: Tensor, random: torch.Generator, *shape: int) -> Tensor:
-    return torch.rand(shape or like.shape, generator=random).to(like.device)
+    return torch.rand(shape or like.shape, generator=random, device="cpu").to(like.device)
 
 
 def _rows(values: Tensor, random: torch.Generator) -> Tensor:

@@ -20,6 +20,7 @@ from gateclock.properties.pair.domains import Domain, domain_of
 from gateclock.properties.pair.nests import entries_in, is_within, named, rebuilt, same_bits, tensor_of
 from gateclock.support import limits
 from gateclock.support.errors import InputError, unknown
+from gateclock.support.loading import parameters_of
 from gateclock.support.trees import copied
 
 Inputs = Callable[..., Any] | Sequence[Any]
@@ -48,7 +49,7 @@ class Example:
         self, inputs: Inputs, reference: Side, pin: Iterable[str], vary: Mapping[str, SearchStrategy[Any]]
     ) -> None:
         self._inputs, self._reference, self._pinned = inputs, reference, list(pin)
-        parameters = inspect.signature(inputs).parameters if callable(inputs) else {}
+        parameters = parameters_of(inputs) if callable(inputs) else {}
         defaults = {name: parameter.default for name, parameter in parameters.items()}
         for name in vary.keys() - defaults.keys():
             raise unknown("parameter of inputs", name, defaults)
@@ -194,7 +195,7 @@ def _middle(draws: list[Any]) -> Any:
 def _names(reference: Side, count: int) -> list[str]:
     names: list[str] = []
     with suppress(TypeError, ValueError):  # a built-in function may have no signature
-        parameters = inspect.signature(getattr(reference, "forward", reference)).parameters.values()
+        parameters = parameters_of(getattr(reference, "forward", reference)).values()
         names = [
             one.name for one in parameters if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)
         ]

@@ -13,6 +13,7 @@ from gateclock.properties.pair import leaks, long_runs, strategies
 from gateclock.properties.pair.baseline import Rejected
 from gateclock.properties.pair.calls import CandidateAsEngine, read_observed
 from gateclock.properties.pair.case_plan import CasePlan
+from gateclock.properties.pair.changes import ORDERS, Change
 from gateclock.properties.pair.comparer import CallComparer
 from gateclock.properties.pair.example import Recipe
 from gateclock.properties.pair.failure_details import account_of
@@ -37,7 +38,7 @@ def pair_model(pair: ReferenceSetup) -> Model:
         test: Test,
         recipes: Recipes,
         share: float,
-        fuzzed: Callable[[CasePlan], st.SearchStrategy[Recipe]] | None = None,
+        fuzzed: Callable[[], st.SearchStrategy[Recipe]] | None = None,
         unless: str = "",
         steps: Callable[[], int] = lambda: 1,
     ) -> Property:
@@ -53,7 +54,7 @@ def pair_model(pair: ReferenceSetup) -> Model:
             name=name,
             claim=claim,
             test=partial(_dropping, comparer, test),
-            cases=st.deferred(lambda: fuzzed(plan) if fuzzed else st.just(Recipe())).map(case),
+            cases=st.deferred(lambda: fuzzed() if fuzzed else st.just(Recipe())).map(case),
             examples=0,
             planned=planned,
             fuzz_weight=share if fuzzed else 0.0,
@@ -78,7 +79,7 @@ def pair_model(pair: ReferenceSetup) -> Model:
             CallComparer.agrees,
             plan.repeats,
             0.04,
-            strategies.repeats,
+            lambda: strategies.recipes(plan, [*map(Change, ORDERS)], most=1),
         ),
         prop(
             "sizes",
@@ -86,7 +87,7 @@ def pair_model(pair: ReferenceSetup) -> Model:
             CallComparer.agrees,
             plan.sizes,
             0.25,
-            strategies.sizes,
+            lambda: strategies.recipes(plan, []),
             "`inputs` has no sizes that the reference lets vary",
         ),
         prop(
@@ -95,7 +96,7 @@ def pair_model(pair: ReferenceSetup) -> Model:
             CallComparer.agrees,
             plan.values,
             0.5,
-            strategies.values,
+            lambda: strategies.recipes(plan, plan.value_changes),
             "no argument has values that may be varied",
         ),
         prop(
@@ -104,7 +105,7 @@ def pair_model(pair: ReferenceSetup) -> Model:
             CallComparer.agrees,
             plan.strides,
             0.1,
-            strategies.strides,
+            lambda: strategies.recipes(plan, plan.layout_changes),
             "the reference takes no other layout of its arguments",
         ),
         prop(
@@ -113,7 +114,7 @@ def pair_model(pair: ReferenceSetup) -> Model:
             leaks.leaks_nothing,
             plan.wrecks,
             0.08,
-            strategies.wrecks,
+            lambda: strategies.wrecks(plan),
             "every part of an input that was tried reaches every result",
         ),
         prop(
@@ -130,7 +131,9 @@ def pair_model(pair: ReferenceSetup) -> Model:
             long_runs.runs_on,
             lambda _: [Recipe()] * bool(long_runs.carried(pair)),
             0.03,
-            strategies.runs,
+            lambda: strategies.recipes(
+                plan, [c for c in plan.value_changes if c.kind in ("setting", "count")]
+            ),
             "no result has the form of the first argument, so there is no state to run on",
             lambda: plan.steps,
         ),

@@ -36,15 +36,17 @@ _TYPED_LENGTH = 12
 
 
 @cache
-def _pool(device: torch.device) -> tuple[Tensor, Tensor]:
+def _pool(device: torch.device) -> Tensor:
     """Drawing is slower than the operations themselves, so every run takes slices of one draw."""
-    draws = torch.rand(2 * _POOL, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-    return draws.mul_(2).sub_(1).to(device), torch.ones((), dtype=torch.float64, device=device)
+    draws = torch.rand(
+        2 * _POOL, dtype=torch.float64, generator=torch.Generator().manual_seed(0), device="cpu"
+    )
+    return draws.mul_(2).sub_(1).to(device)
 
 
 @lru_cache(96)
 def _factors(device: torch.device, size: float) -> Tensor:
-    return _pool(device)[0][: 2 * _BLOCK] * size + 1
+    return _pool(device)[: 2 * _BLOCK] * size + 1
 
 
 @lru_cache(4096)
@@ -160,7 +162,7 @@ class Noise:
 
     def _draw(self, like: Tensor) -> Tensor:
         """A number between -1 and 1 for each entry."""
-        pool, count = _pool(like.device)[0], like.numel()
+        pool, count = _pool(like.device), like.numel()
         if count <= _POOL:
             return pool.as_strided(like.shape, _dense_strides(like.shape), self._random.getrandbits(_BITS))
         starts = [self._random.getrandbits(_BITS) for _ in range(0, count, _POOL)]

@@ -7,30 +7,10 @@ import numpy as np
 from hypothesis import strategies as st
 
 from gateclock.properties.pair.case_plan import CasePlan, combined
-from gateclock.properties.pair.changes import ORDERS, Change
+from gateclock.properties.pair.changes import Change
 from gateclock.properties.pair.example import Recipe
 
 _SEEDS = st.integers(1, 2**31)
-
-
-def sizes(plan: CasePlan) -> st.SearchStrategy[Recipe]:
-    return _recipes(plan, [])
-
-
-def values(plan: CasePlan) -> st.SearchStrategy[Recipe]:
-    return _recipes(plan, plan.value_changes)
-
-
-def strides(plan: CasePlan) -> st.SearchStrategy[Recipe]:
-    return _recipes(plan, plan.layout_changes)
-
-
-def repeats(plan: CasePlan) -> st.SearchStrategy[Recipe]:
-    return _recipes(plan, [Change(order) for order in ORDERS], most=1)
-
-
-def runs(plan: CasePlan) -> st.SearchStrategy[Recipe]:
-    return _recipes(plan, [change for change in plan.value_changes if change.kind in ("setting", "count")])
 
 
 def wrecks(plan: CasePlan) -> st.SearchStrategy[Recipe]:
@@ -39,7 +19,8 @@ def wrecks(plan: CasePlan) -> st.SearchStrategy[Recipe]:
 
 
 @st.composite
-def _recipes(draw: st.DrawFn, plan: CasePlan, changes: Sequence[Change], most: int = 3) -> Recipe:
+def recipes(draw: st.DrawFn, plan: CasePlan, changes: Sequence[Change], most: int = 3) -> Recipe:
+    """Any sizes that `plan` allows, with at `most` so many of `changes`."""
     chosen = draw(st.lists(st.sampled_from(changes), min_size=1, max_size=most)) if changes else []
     # A power between 0 and 1 gives every scale and offset from 1 to the planned one.
     chosen = [

@@ -247,3 +247,17 @@ def test_a_pole_that_reaches_every_entry_excuses_none(checked):
         return w * (1 + error) + 1e-9 * (g / (g.abs() + 1e-12)).sum()
 
     assert checked("example", lambda w, x, m: spread(w, x, m, 1e-2), spread, adam_inputs).failure
+
+
+def test_an_annotation_may_name_what_only_a_type_checker_imports(checked):
+    def inputs(n: Size = 4) -> Rows:  # noqa: F821
+        return rows(n)
+
+    def annotated(x: Rows):  # noqa: F821
+        return total(x)
+
+    def sgd(params: Rows, lr=0.1):  # noqa: F821
+        return torch.optim.SGD(params, lr)
+
+    assert checked("sizes", dotted, annotated, inputs).status == "pass"
+    assert checked("scheduler", sgd, torch.optim.SGD, None).status == "pass"
