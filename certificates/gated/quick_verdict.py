@@ -6,6 +6,7 @@ the margin leaves open meets exact arithmetic.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -82,9 +83,7 @@ def two_point_verdicts(task: Task, runs: Sequence[Run], ends: Ends | None = None
     modes = Modes(Run().problem(task))
     verdicts: list[Verdict] = ["not-applicable"] * len(runs)
     learned = [at for at, run in enumerate(runs) if run.gate == "learned"]
-    size = _ENTRIES // len(modes.singular)
-    for first in range(0, len(learned), size):
-        block = learned[first : first + size]
+    for block in map(list, batched(learned, _ENTRIES // len(modes.singular), strict=False)):
         cells = modes.cells([runs[at] for at in block])
         answers = _in_floats(modes, cells, ends and _moved(modes, cells, ends, block))
         for at, (found, guess) in zip(block, answers, strict=True):

@@ -111,31 +111,18 @@ def _part_missing(subject: Subject, error: BaseException) -> Fault | None:
 
 
 def _as_fault(found: Comparison) -> Fault:
-    where = f"at step {found.step}, {found.quantity}"
+    kind, text = FailureKind.MISMATCH, f"off by {found.gap:.3g}, where {found.allowed:.3g} is allowed"
     if not math.isfinite(found.got):
-        return Fault(
-            FailureKind.NONFINITE, f"{where} is {found.got}, where {found.expected:.6g} was expected"
-        )
-    if not math.isfinite(found.expected):
-        return Fault(
-            FailureKind.MISMATCH,
-            f"{where} is {found.got:.6g}, and was compared with {found.expected} under a finite bound",
-        )
-    return Fault(
-        FailureKind.MISMATCH, f"{where} is off by {found.gap:.3g}, where {found.allowed:.3g} is allowed"
-    )
+        kind, text = FailureKind.NONFINITE, f"{found.got}, where {found.expected:.6g} was expected"
+    elif not math.isfinite(found.expected):
+        text = f"{found.got:.6g}, and was compared with {found.expected} under a finite bound"
+    return Fault(kind, f"at step {found.step}, {found.quantity} is {text}")
 
 
 def gap_record(comparison: Comparison) -> Gap:
-    return Gap(
-        quantity=comparison.quantity,
-        step=comparison.step,
-        index=list(comparison.index),
-        got=repr(comparison.got),
-        expected=repr(comparison.expected),
-        gap=comparison.gap if math.isfinite(comparison.gap) else None,
-        allowed=comparison.allowed,
-    )
+    gap = comparison.gap if math.isfinite(comparison.gap) else None
+    texts = {"got": repr(comparison.got), "expected": repr(comparison.expected)}
+    return Gap.model_validate(vars(comparison) | texts | {"gap": gap})
 
 
 @dataclass
@@ -229,17 +216,10 @@ def _thinned(curves: Curves) -> Series:
     steps = np.unique([*np.linspace(0, last, _PLOTTED_POINTS, dtype=int), *range(min(last, 20))])
     with np.errstate(all="ignore"):
         gaps = np.maximum.reduceat(np.abs(curves.got - curves.expected), steps)
-    columns = {
-        "got": curves.got[steps],
-        "expected": curves.expected[steps],
-        "gap": gaps,
-        "allowed": curves.allowed[steps],
-    }
+    got, expected, gap, allowed = (
+        [float(f"{x:.6g}") if math.isfinite(x) else None for x in column]
+        for column in (curves.got[steps], curves.expected[steps], gaps, curves.allowed[steps])
+    )
     return Series(
-        quantity=curves.quantity,
-        steps=steps.tolist(),
-        **{
-            name: [float(f"{x:.6g}") if math.isfinite(x) else None for x in column]
-            for name, column in columns.items()
-        },
+        quantity=curves.quantity, steps=steps.tolist(), got=got, expected=expected, gap=gap, allowed=allowed
     )

@@ -72,12 +72,8 @@ def check(
     outcomes: list[StepOutcome] = []
     with ExitStack() as held:
         try:
-            targets = targets_of(
-                engine,
-                model_or_pair(model, reference, inputs, pin, vary, settings, precision),
-                precision,
-                timeout,
-            )
+            against = model_or_pair(model, reference, inputs, pin, vary, settings, precision)
+            targets = targets_of(engine, against, precision, timeout)
             job = held.enter_context(Job(targets, seed=seed, out=path, explain=explain))
         except BaseException:
             if path:

@@ -1,15 +1,14 @@
 """`fuzz`: search on for a failure, on all cores or a cluster, until the time is spent."""
 
+import secrets
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from pickle import PicklingError
-
-import numpy as np
 
 from gateclock.checking.case_files import out_folder, with_saved_case
 from gateclock.checking.engine_under_test import Target
@@ -60,11 +59,7 @@ def fuzz(
         The verdict, the failures and the counts of cases. It is true only if the verdict is a pass.
     """
     seconds = finite_number("the time to fuzz for", seconds, above=0)
-    seed = (
-        int(np.random.default_rng().integers(2**32))
-        if seed is None
-        else whole_number("the seed", seed, least=0)
-    )
+    seed = whole_number("the seed", secrets.randbits(32) if seed is None else seed, least=0)
     against = model_or_pair(model, reference, inputs, pin, vary, settings, precision)
     target, folder = Target(engine, against or DEFAULT_MODEL, precision, timeout), out_folder(out, engine)
     output_path(folder, CASES)
@@ -93,18 +88,13 @@ def fuzz(
                     withdraw_sharing(folder, f"fuzzing {target.name} has since found {saved.case_file}")
             fuzzed.times_found[key] += 1
 
-    def shifts() -> Iterator[int]:
-        for number in count():
-            if time.time() >= deadline:
-                return
-            yield number
-
     fuzzed.interrupted = True
     with suppress(KeyboardInterrupt), _clock(seconds, progress):
         for turn in saved_first(target, folder, seed):
             record(turn)
         deadline = time.time() + seconds
-        finished = completed(partial(shift, target, seed, deadline), shifts(), scheduler=scheduler)
+        shifts = takewhile(lambda _: time.time() < deadline, count())
+        finished = completed(partial(shift, target, seed, deadline), shifts, scheduler=scheduler)
         try:
             with closing(finished):
                 for turn in (turn for _, turns in finished for turn in turns):

@@ -68,8 +68,7 @@ def _reason(verdict: Verdict, plan: CheckPlan, outcomes: list[StepOutcome], miss
 def _not_checked(engines: list[EngineRecord], results: list[PropertyResult]) -> list[str]:
     notes: dict[str, list[str]] = {}
     for engine in engines:
-        own = [result for result in results if (result.model, result.engine) == (engine.model, engine.name)]
-        for note in _gaps_in_coverage(engine, own):
+        for note in _gaps_in_coverage(engine, engine.own(results)):
             notes.setdefault(note, []).append(
                 engine.name if engine.model == engines[0].model else f"{engine.model} {engine.name}"
             )
@@ -90,9 +89,8 @@ def _gaps_in_coverage(engine: EngineRecord, results: list[PropertyResult]) -> It
     for reason, cases in sum((Counter(result.declined) for result in results), Counter[str]()).items():
         yield f"declined by the engine ({cases} of the cases): {reason}"
     offered = {name for result in results for name in result.regimes}
-    if unmet := sorted(
-        offered - {name for result in results for name, cases in result.regimes.items() if cases}
-    ):
+    met = {name for result in results for name, cases in result.regimes.items() if cases}
+    if unmet := sorted(offered - met):
         yield f"regimes that no case was decided in: {', '.join(unmet)}"
     if undecided := sum(result.undecided for result in results):
         yield f"{undecided} of the cases, on which the bounds or the reference allowed no comparison"

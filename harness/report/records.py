@@ -136,6 +136,10 @@ class EngineRecord(BaseModel):
     printed: str = Field(description="The end of what an isolated engine wrote to stdout and stderr.")
     not_checked: list[str]
 
+    def own(self, results: list[PropertyResult]) -> list[PropertyResult]:
+        """Those of `results` that are of this engine."""
+        return [result for result in results if (result.model, result.engine) == (self.model, self.name)]
+
 
 class ProofResult(BaseModel):
     label: str
@@ -189,11 +193,6 @@ class ReportRecord(BaseModel):
     @property
     def failures(self) -> list[Failure]:
         return [result.failure for result in self.results if result.failure]
-
-    def results_of(self, engine: EngineRecord) -> list[PropertyResult]:
-        return [
-            result for result in self.results if (result.model, result.engine) == (engine.model, engine.name)
-        ]
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -106,7 +106,7 @@ def report_text(report: ReportRecord, *, failures: bool = True) -> str:
     elif report.engines:
         header = ["model", "engine", "properties", "cases", "worst gap", "allowed"]
         parts.append(
-            table(header, [_engine_row(engine, report.results_of(engine)) for engine in report.engines])
+            table(header, [_engine_row(engine, engine.own(report.results)) for engine in report.engines])
         )
     ending = [proofs_text(report)]
     derived = _results(report, estimated=False)
@@ -123,7 +123,7 @@ def report_text(report: ReportRecord, *, failures: bool = True) -> str:
 
 def _results(report: ReportRecord, *, estimated: bool) -> list[PropertyResult]:
     engines = (engine for engine in report.engines if engine.estimated == estimated)
-    return [result for engine in engines for result in report.results_of(engine)]
+    return [result for engine in engines for result in engine.own(report.results)]
 
 
 def _models(results: list[PropertyResult]) -> str:

@@ -1,6 +1,6 @@
 """Taking an optimizer through a run whose gradients are given as data. It imports nothing of gateclock."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -83,9 +83,8 @@ def drive_torch(maker: Maker, run: OptimizerRun, steps: int) -> Course:
             elif run.reuses_gradients and step % 4 and param.grad is not None:
                 param.grad.copy_(gradient)
             else:
-                param.grad = _laid_out(
-                    gradient, param if weight.gradient_like is None else weight.gradient_like
-                )
+                like = param if weight.gradient_like is None else weight.gradient_like
+                param.grad = _laid_out(gradient, like)
         optimizer.step()
         if step in run.watched:
             seen.append([param.detach().clone() for param in params])
@@ -155,13 +154,8 @@ def _saved(optimizer: Any, run: OptimizerRun) -> Any:
 
 
 def _widest(saved: Any) -> int:
-    return max((tensor.element_size() for tensor in _moments(saved)), default=0)
-
-
-def _moments(saved: Any) -> Iterator[Tensor]:
-    for leaf in tree_leaves(saved):
-        if isinstance(leaf, Tensor) and leaf.is_floating_point() and leaf.numel() > 1:
-            yield leaf
+    floats = [leaf for leaf in tree_leaves(saved) if isinstance(leaf, Tensor) and leaf.is_floating_point()]
+    return max((moment.element_size() for moment in floats if moment.numel() > 1), default=0)
 
 
 def _laid_out(values: Tensor, like: Tensor) -> Tensor:

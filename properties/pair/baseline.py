@@ -142,14 +142,8 @@ def around(
         return run(noise := Noise(number, boost, coarsest, marks_poles=True)), noise.marked
 
     # The floor is half of what the last rounding alone would be given after all the runs.
-    return Allowance(
-        centre,
-        noisy,
-        runs,
-        lambda name: wide * unit(name) / 2,
-        pooled,
-        None if always_marks else marking,
-    )
+    search = None if always_marks else marking
+    return Allowance(centre, noisy, runs, lambda name: wide * unit(name) / 2, pooled, search)
 
 
 def for_other_formulas(precision: float) -> float:

@@ -49,16 +49,14 @@ def _matching(argument: str, place: str, leaves: Mapping[str, Any], observed: Ob
     sources = {name: place + name.removeprefix(argument) for name in leaves if is_within(name, argument)}
     if set(sources.values()) != {name for name in observed.results if is_within(name, place)}:
         return {}
-    for name, source in sources.items():
-        ours, theirs = tensor_of(leaves[name]), observed.values[source]
-        if isinstance(ours, Tensor) != isinstance(theirs, Tensor):
-            return {}
-        if isinstance(ours, Tensor) and (ours.shape, ours.is_floating_point()) != (
-            theirs.shape,
-            theirs.is_floating_point(),
-        ):
-            return {}
-    return sources
+    is_alike = all(_form(leaves[name]) == _form(observed.values[one]) for name, one in sources.items())
+    return sources if is_alike else {}
+
+
+def _form(leaf: Any) -> object:
+    return (
+        (tensor.shape, tensor.is_floating_point()) if isinstance(tensor := tensor_of(leaf), Tensor) else None
+    )
 
 
 def runs_on(comparer: CallComparer, trial: Trial, case: Case) -> None:

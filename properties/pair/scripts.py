@@ -64,16 +64,11 @@ def literal(value: Any, indent: str = "") -> str:
         layout, memory, _ = Storages().split(value)
         text = base64.b64encode(memory.cpu().numpy().data).decode()
         lines = "".join(f"\n{inner}{text[at : at + _WIDTH]!r}" for at in range(0, len(text) or 1, _WIDTH))
-        place = (
-            f"{layout.shape}, {layout.strides}, {layout.offset}, {layout.device!r}, {layout.requires_grad}"
-        )
-        return f"tensor(torch.{layout.dtype}, {place},{lines})"
+        place = layout.shape, layout.strides, layout.offset, layout.device, layout.requires_grad
+        return f"tensor(torch.{layout.dtype}, {', '.join(map(repr, place))},{lines})"
     if isinstance(value, Mapping):
-        return (
-            "{"
-            + "".join(f"\n{inner}{key!r}: {literal(item, inner)}," for key, item in value.items())
-            + f"\n{indent}}}"
-        )
+        items = "".join(f"\n{inner}{key!r}: {literal(item, inner)}," for key, item in value.items())
+        return f"{{{items}\n{indent}}}"
     if isinstance(value, list | tuple):
         items = "".join(f"{literal(item, indent)}, " for item in value)
         return f"[{items}]" if isinstance(value, list) else f"({items})"
