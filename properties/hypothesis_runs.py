@@ -1,15 +1,16 @@
 """Running Hypothesis with settings of our own, and without leaving files behind."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
+from hypothesis.errors import HypothesisWarning
 from hypothesis.strategies import SearchStrategy, integers, lists
 
 from gateclock.support.collector import collector_paused
@@ -49,6 +50,7 @@ def for_each_draw[ValueT](
 def drawn(strategy: SearchStrategy[Any], count: int) -> list[Any]:
     """Up to `count` values of `strategy`, the same ones each time."""
     values: list[Any] = []
+    start_hypothesis()
     for_each_draw(strategy, values.append, count, 0)
     return values
 
@@ -57,15 +59,17 @@ def drawn(strategy: SearchStrategy[Any], count: int) -> list[Any]:
 @collector_paused()
 def start_hypothesis() -> None:
     """Its first draws in a process parse the local modules and collect garbage, scanning sympy and torch."""
-    drawn(lists(integers(), min_size=100), 2)
+    # It would warn that nothing holds its own random generator, since it cannot see a frozen holder.
+    with warnings.catch_warnings(action="ignore", category=HypothesisWarning):
+        for_each_draw(lists(integers(), min_size=100), lambda _: None, 2, 0)
 
 
 @contextmanager
 def _no_hypothesis_folder() -> Iterator[None]:
     """Even with no database, Hypothesis would leave caches in the user's working folder."""
-    usual = storage_directory(intent_to_write=False)
+    usual = storage_directory(intent_to_write=False).path
     set_hypothesis_home_dir(os.devnull)  # it does without caches that it cannot write
     try:
         yield
     finally:
-        set_hypothesis_home_dir(usual if isinstance(usual, Path) else usual.path)  # by its version
+        set_hypothesis_home_dir(usual)

@@ -28,3 +28,9 @@ def test_the_settings_come_back_after_an_error_and_the_garbage_is_still_collecte
     finally:
         gc.enable()
         gc.unfreeze()
+
+
+def test_a_paused_collector_makes_hypothesis_warn_of_nothing(python):
+    code = "from gateclock.properties.hypothesis_runs import *; print(len(drawn(integers(), 3)))"
+    ended = python("-W", "error", "-c", code)
+    assert (ended.out, ended.err) == ("3\n", "")
