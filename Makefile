@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/ready
+# The tests start hundreds of processes, which would otherwise each compile the package.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup equivalence test quick lint types schema mutation bench survey
 

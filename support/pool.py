@@ -129,7 +129,7 @@ def _prepare_worker(parent: int, exit_seconds: int) -> None:
     _follow_parent(parent)
     _end_descendants_with_worker()
     # At its exit a worker waits for its children and threads, and one that an engine keeps never ends.
-    multiprocessing.util.Finalize(None, signal.alarm, [exit_seconds], exitpriority=sys.maxsize)
+    threading._register_atexit(signal.alarm, exit_seconds)  # type: ignore[attr-defined]
     multiprocessing.util.Finalize(None, _kill_children, exitpriority=0)
 
 
@@ -162,12 +162,13 @@ def _follow_parent(parent: int) -> None:
     """In a worker: leave Ctrl-C to the parent, which stops us, and end when it ends, however it ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
-    if sys.platform == "linux":  # reaches even compiled code that holds the GIL, as the thread cannot
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    # The signal reaches even compiled code that holds the GIL, and with no thread an engine may safely fork.
+    is_signalled = sys.platform == "linux" and not ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if not is_signalled or os.getppid() != parent:
+        threading.Thread(target=watch, daemon=True).start()

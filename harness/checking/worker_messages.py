@@ -14,11 +14,11 @@ from gateclock.support.tensors import Storages, is_tensor, split_array, tensor_m
 from gateclock.support.trees import is_strided_array
 
 
-def packed(message: object) -> memoryview:
+def packed(message: object) -> bytes:
     """`message` as bytes for `Connection.send_bytes`."""
     buffer = io.BytesIO()
     _Pickler(buffer).dump(message)
-    return buffer.getbuffer()
+    return buffer.getvalue()
 
 
 def receive(connection: Connection) -> Any:

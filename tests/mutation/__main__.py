@@ -6,12 +6,15 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
+from gateclock.engines.quasiregular import BUILT_IN
+from gateclock.support.loading import load_engine
 from gateclock.support.pool import completed
 from gateclock.support.terminal import progress, table
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # as pytest has it
 
 import catalogue
+from quasiregular import trainers
 
 from mutation.mutants import mutants
 from mutation.scoring import HARNESS, false_alarm, rejections
@@ -24,6 +27,20 @@ def by_name(names):
 
 
 FAULTY, CORRECT = by_name(catalogue.FAULTY), by_name(catalogue.CORRECT)
+
+
+def quasiregular_engine(name):
+    return trainers.CORRECT.get(name) or load_engine(name, BUILT_IN)
+
+
+def correct_engines(model):
+    names = [
+        *trainers.CORRECT,
+        "autograd",
+        "backprop",
+        "gateclock.engines.quasiregular.backprop:backprop_float32",
+    ]
+    return CORRECT if model == "gated" else {name: partial(quasiregular_engine, name) for name in names}
 
 
 def on_all_cores(label, function, jobs):
@@ -67,13 +84,14 @@ def scores(seed):
     ]
 
 
-def false_alarms(seeds):
+def false_alarms(seeds, model):
     """Print how many checks of the correct engines passed, and return the others."""
-    jobs = {(name, seed): (CORRECT[name], seed) for seed, name in product(seeds, CORRECT)}
+    engines = correct_engines(model)
+    jobs = {(name, seed): (engines[name], seed, model) for seed, name in product(seeds, engines)}
     said = on_all_cores("Checking correct engines", false_alarm, jobs)
     alarms = [f"FALSE ALARM on {name} at seed {seed}: {text}" for (name, seed), text in said.items() if text]
     print(
-        f"{len(jobs) - len(alarms)} of {len(jobs)} checks passed: {len(CORRECT)} engines, {len(seeds)} seeds"
+        f"{len(jobs) - len(alarms)} of {len(jobs)} checks passed: {len(engines)} engines, {len(seeds)} seeds"
     )
     return alarms
 
@@ -82,8 +100,13 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.mutation", description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="the check's seed, or the first of several")
     parser.add_argument("--seeds", type=int, metavar="N", help="check the correct engines at N seeds")
+    parser.add_argument("--model", default="gated", choices=("gated", "quasiregular"), help="with --seeds")
     given = parser.parse_args()
-    wrong = false_alarms(range(given.seed, given.seed + given.seeds)) if given.seeds else scores(given.seed)
+    wrong = (
+        false_alarms(range(given.seed, given.seed + given.seeds), given.model)
+        if given.seeds
+        else scores(given.seed)
+    )
     print("\n".join(wrong) or "No miss and no false alarm.")
     return 1 if wrong else 0
 

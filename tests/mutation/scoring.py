@@ -9,9 +9,9 @@ from .rules import RULES
 HARNESS = "gateclock check"
 
 
-def checked(make, seed):
+def checked(make, seed, model=None):
     """The default check of a fresh engine, stopped at its first failure."""
-    return gateclock.check(make(), seed=seed, fail_fast=True, explain=False)
+    return gateclock.check(make(), model=model, seed=seed, fail_fast=True, explain=False)
 
 
 def rejections(make, seed=0):
@@ -21,9 +21,9 @@ def rejections(make, seed=0):
         return {HARNESS: checked(make, seed).verdict == "fail"} | by_rules
 
 
-def false_alarm(make, seed):
+def false_alarm(make, seed, model=None):
     """What the check said of a correct engine, or None if it passed."""
-    report = checked(make, seed)
+    report = checked(make, seed, model)
     if report.verdict == "pass":
         return None
     return "; ".join(f"{one.property}: {one.message}" for one in report.failures) or report.verdict
