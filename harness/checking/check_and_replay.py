@@ -1,7 +1,7 @@
 """`check` and `replay`."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from gateclock.checking.attempts import Tally
 from gateclock.checking.case_files import open_case, out_folder
 from gateclock.checking.engine_under_test import Subject, Target
 from gateclock.checking.failure_analysis import after, describe
+from gateclock.checking.isolated_engine import Isolated
 from gateclock.checking.job import Job, targets_of
 from gateclock.checking.pair_options import Function, Inputs, Settings, Strategies, model_or_pair
 from gateclock.engines.adapter import Precision
@@ -73,6 +74,9 @@ def check(
     with ExitStack() as held:
         try:
             against = model_or_pair(model, reference, inputs, pin, vary, settings, precision)
+            # A pair's worker imports torch while this process does.
+            is_early = isinstance(engine, str) and reference is not None
+            worker = held.enter_context(closing(Isolated("torch"))) if is_early else None
             targets = targets_of(engine, against, precision, timeout)
             job = held.enter_context(Job(targets, seed=seed, out=path, explain=explain))
         except BaseException:
@@ -80,7 +84,7 @@ def check(
                 withdraw_pass(path, "a later check in this folder could not start")
             raise
         folder = held.enter_context(ReportFolder(path, job.plan)) if path else None
-        job.load_engines()
+        job.load_engines(worker)
         try:
             with progress_bar("checking", len(job.steps), shown=progress) as advance:
                 for step in job.steps:
@@ -155,16 +159,15 @@ def replay(
         tally = Tally(subject, prop)
         tally.add(tried := after(subject, prop, opened, before))
         result = tally.result(describe(subject, prop, tried) if tried.fault else None)
+    reason = (
+        "; ".join(result.shortfalls) or f"{prop.name} holds on this case, in {subject.coarsest_precision}"
+    )
     if result.failure:
         reason = result.failure.message
-    elif tried.trial.dropped or tried.trial.inapplicable:
-        reason = (
-            "the reference rejects this case" if tried.trial.dropped else f"{prop.name} does not apply to it"
-        )
+    elif tried.trial.dropped:
+        reason = "the reference rejects this case"
+    elif tried.trial.inapplicable:
+        reason = f"{prop.name} does not apply to it"
     elif tried.declined:
         reason = f"the engine declined it: {tried.declined}"
-    else:
-        reason = (
-            "; ".join(result.shortfalls) or f"{prop.name} holds on this case, in {subject.coarsest_precision}"
-        )
     return Replay(verdict_of([result.status]), reason, result.failure)

@@ -100,9 +100,9 @@ class EngineCall(NamedTuple):
 
 
 class Subject(AbstractContextManager["Subject"]):
-    """A `Runner`. Use it in a `with` block, which ends its worker."""
+    """A `Runner`. Use it in a `with` block, which ends its worker. That may be one started earlier."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, worker: Isolated | None = None) -> None:
         self.target, self.model = target, load_model(target.model)
         self.isolated = isinstance(target.engine, str) and not target.trusted
         self.hung = False
@@ -110,7 +110,7 @@ class Subject(AbstractContextManager["Subject"]):
         self._modules: dict[str, str] = {}
         self._first: dict[Hashable, EngineCall] = {}
         self._last: dict[Hashable, EngineCall] = {}
-        self._engine = self._start()
+        self._engine = self._start(worker)
         self.description = self._engine.description
         self.claims: Claims = self.description.claims
         self.precision: Precision = target.precision or self.claims.precision
@@ -192,10 +192,11 @@ class Subject(AbstractContextManager["Subject"]):
             self._last[key] = call
         return results
 
-    def _start(self) -> Watched | Isolated:
+    def _start(self, worker: Isolated | None = None) -> Watched | Isolated:
         watch = partial(Watched, read=self.model.read_result, adapt=self.model.adapt)
         if self.isolated:
-            return Isolated(self.target.name, self.model.engines, watch, self.target.timeout, self._modules)
+            engine = self.target.name, dict(self.model.engines), watch
+            return (worker or Isolated()).load(engine, self.target.timeout, self._modules)
         return watch(self._function(self.target.engine))
 
     def _function(self, engine: Engine | str) -> Engine:

@@ -6,10 +6,10 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
-from typing import Any
+from typing import Any, Self
 
 from gateclock.checking.worker_messages import packed, receive
 from gateclock.engines.adapter import Engine
@@ -21,27 +21,21 @@ from gateclock.support.errors import InputError
 _USUAL_SECONDS, _USUAL_STEPS = 60.0, 5000
 _POLL_SECONDS = 0.1
 _TAIL_BYTES = 600
+# An engine's name, the model's built-in engines, and what wraps the engine.
+Loading = tuple[str, dict[str, str], Callable[[Engine], Watched]]
 
 
 class Isolated:
-    """Has the interface of `Watched`. After a hang or a crash, it is closed."""
+    """A worker that begins with these `imports`. It is called as `Watched` is, until it hangs or crashes."""
 
-    def __init__(
-        self,
-        name: str,
-        built_in: Mapping[str, str],
-        watch: Callable[[Engine], Watched],
-        timeout: float | None,
-        modules: dict[str, str],
-    ) -> None:
-        self._modules = modules  # gains the hash of each of the user's modules that the worker loads
-        self._timeout, self._tail, self.closed = timeout, b"", False
+    def __init__(self, *imports: str) -> None:
+        self._tail, self.closed = b"", False
         self._connection, theirs = Pipe()
         lifeline, self._lifeline = os.pipe()
         handed = (theirs.fileno(), lifeline)
         self._process = subprocess.Popen(
             # -P keeps a user's own random.py, say, from shadowing the standard library.
-            [sys.executable, "-P", "-u", "-m", "gateclock.checking.worker", *map(str, handed)],
+            [sys.executable, "-P", "-u", "-m", "gateclock.checking.worker", *map(str, handed), *imports],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -52,16 +46,19 @@ class Isolated:
         os.close(lifeline)
         self._drain = threading.Thread(target=self._keep_tail, daemon=True)
         self._drain.start()
+
+    def load(self, engine: Loading, timeout: float | None, modules: dict[str, str]) -> Self:
+        """`modules` gains the hash of each of the user's modules that the worker loads."""
+        self._timeout, self._modules = timeout, modules
         try:
-            self._connection.send_bytes(packed(sys.path))
-            self.description: Description = self._ask(
-                (name, dict(built_in), watch), max(timeout or 0, _USUAL_SECONDS)
-            )
+            self._connection.send_bytes(packed((sys.path, dict(os.environ))))
+            self.description: Description = self._ask(engine, max(timeout or 0, _USUAL_SECONDS))
         except BaseException as error:
             self.close()
             if isinstance(error, Fault):
-                raise InputError(f"cannot load engine {name!r}: {error.message}") from None
+                raise InputError(f"cannot load engine {engine[0]!r}: {error.message}") from None
             raise
+        return self
 
     @property
     def printed(self) -> str:

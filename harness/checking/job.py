@@ -17,6 +17,7 @@ from gateclock.checking.case_files import saved_cases, with_saved_case
 from gateclock.checking.case_search import try_drawn, try_each
 from gateclock.checking.engine_under_test import AnyModel, Subject, Target, load_model
 from gateclock.checking.failure_analysis import after, investigate
+from gateclock.checking.isolated_engine import Isolated
 from gateclock.checking.pair_options import PairOptions
 from gateclock.engines.adapter import Engine, Precision
 from gateclock.properties import BUILT_IN_MODELS, DEFAULT_MODEL
@@ -89,19 +90,19 @@ class Job(ExitStack):
                 raise InputError(f"two checks are called {name!r}; give each property a name of its own")
         self.plan = CheckPlan(seed=self.seed, steps=[step.id for step in self.steps])
 
-    def load_engines(self) -> None:
+    def load_engines(self, worker: Isolated | None = None) -> None:
         """Load users' engines now, so that a wrong name or a damaged case file is refused before any work."""
         for index, target in enumerate(self.targets):
             saved_cases(self.out, self._models[index])
             if not target.trusted:
-                self._subject(index)
+                self._subject(index, worker)
 
     def _add(self, name: str, run: Callable[[str], StepOutcome], *, is_proof: bool = False) -> None:
         self.steps.append(Step(name, partial(run, name), is_proof))
 
-    def _subject(self, index: int) -> Subject:
+    def _subject(self, index: int, worker: Isolated | None = None) -> Subject:
         if index not in self._subjects:
-            self._subjects[index] = self.enter_context(Subject(self.targets[index]))
+            self._subjects[index] = self.enter_context(Subject(self.targets[index], worker))
         return self._subjects[index]
 
     def _identities(self, proofs: PreRunProofs, step: str) -> StepOutcome:
@@ -113,12 +114,8 @@ class Job(ExitStack):
             identities, derivation = proofs.identities(), proofs.derivation()
             start_hypothesis()
         proved = bool(identities) and all(identity.proved for identity in identities)
-        return StepOutcome(
-            step=step,
-            status="pass" if proved else "fail",
-            identities=identities,
-            derivation=derivation,
-        )
+        status: Status = "pass" if proved else "fail"
+        return StepOutcome(step=step, status=status, identities=identities, derivation=derivation)
 
     def _certify(self, proofs: PreRunProofs, label: str, step: str) -> StepOutcome:
         certificate = proofs.certify(label, self._proves_clocks)

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -17,7 +18,8 @@ from gateclock.support.loading import load_engine, user_modules
 
 def serve(connection: Connection) -> None:
     """Answer the requests on `connection`. A reply has the user's modules beside it, if more have loaded."""
-    sys.path[:] = receive(connection)
+    sys.path[:], environment = receive(connection)
+    os.environ.update(environment)  # the reference's file may have set something since this process began
     watched, loaded = None, 0
     while True:
         reply: object
@@ -46,7 +48,7 @@ def _request(connection: Connection) -> Any:
 
 
 def main() -> None:
-    channel, lifeline = map(int, sys.argv[1:])
+    (channel, lifeline), imports = map(int, sys.argv[1:3]), sys.argv[3:]
     del sys.argv[1:]  # an engine's file may parse them as its own
     # The parent holds the other end of the lifeline. However the parent ends, this shell then kills our
     # process group; no thread could, while a hung kernel holds the interpreter's lock.
@@ -54,6 +56,8 @@ def main() -> None:
     os.set_inheritable(channel, False)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     faulthandler.enable()
+    for name in imports:
+        import_module(name)
     serve(Connection(channel))
 
 

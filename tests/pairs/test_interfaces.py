@@ -124,3 +124,15 @@ def test_suites_of_pairs(python, mine):
     )
     ended = python("-m", "pytest", "-q", "test_mine.py", "-k", "example or sizes")
     assert ended.code == 1 and "only when d > 128" in ended.out and "1 failed, 1 passed" in ended.out
+
+
+@pytest.mark.slow
+def test_a_worker_that_starts_early_sees_what_the_references_file_sets(python, tmp_path):
+    (tmp_path / "theirs.py").write_text(
+        "import os, torch\nos.environ['FACTOR'] = '2'\n"
+        "example = (torch.ones(()),)\ndef double(x): return x + x\n"
+    )
+    (tmp_path / "ours.py").write_text("import os\ndef double(x): return x * int(os.environ['FACTOR'])\n")
+    names = "ours.py:double", "--reference", "theirs.py:double", "--inputs", "theirs.py:example"
+    ended = python("-m", "gateclock", "check", *names)
+    assert ended.code == 0, ended.out + ended.err
