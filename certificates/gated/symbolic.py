@@ -147,7 +147,8 @@ def derived(size: tuple[int, int] | None) -> Derivatives:
 
 
 def prove(name: str, statement: str, difference: Difference) -> Identity:
-    proved = not any(gap.terms for size in (None, *SIZES) for gap in difference(derived(size)))
+    gaps = [*difference(derived(size)) for size in (None, *SIZES)]
+    proved = bool(gaps) and not any(gap.terms for gap in gaps)
     sizes = ", ".join(map(str, SIZES))
     scope = f"every n and K, cross-checked at {sizes}; symbolic data and settings; every gate power p"
     return Identity(name=name, statement=statement, scope=scope, proved=proved)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +30,8 @@ class Turn(NamedTuple):
     result: PropertyResult
     evidence: Evidence
     code: dict[str, str]
+    # The result's list says too that the property does not apply, which one turn cannot know.
+    not_checked: set[str]
 
 
 def _turn(tally: Tally, found: Attempt | None = None, effort: float = 0.4) -> Turn:
@@ -37,11 +39,8 @@ def _turn(tally: Tally, found: Attempt | None = None, effort: float = 0.4) -> Tu
     failure = investigate(subject, tally.prop, found, effort=effort) if found and found.fault else None
     # A function travels to the workers itself, but a name is looked up in each worker's own files.
     source = subject.isolated and subject.description.source_sha256
-    return Turn(
-        tally.result(failure),
-        tally.evidence,
-        ({subject.target.name: source} if source else {}) | subject.modules,
-    )
+    code = ({subject.target.name: source} if source else {}) | subject.modules
+    return Turn(tally.result(failure), tally.evidence, code, tally.not_checked)
 
 
 def saved_first(target: Target, folder: Path | None, seed: int) -> Iterator[Turn]:
@@ -91,7 +90,10 @@ def topped_up(target: Target, shown: Mapping[str, Evidence], seed: int) -> Itera
 def _too_little(prop: Property, evidence: Evidence) -> bool:
     """Workers that are slow to start may leave no time at all, and a case or two is no search."""
     # Only its planned cases can show that a property does not apply.
-    return bool(evidence.shortfalls()) or evidence.cases < max(prop.examples, 1)
+    if evidence.shortfalls() or evidence.cases < max(prop.examples, 1):
+        return True
+    # A property that draws nothing in a check is held to the number of its planned cases.
+    return not prop.examples and any(islice(prop.planned(np.random.default_rng(0)), evidence.cases, None))
 
 
 def _until_enough(tally: Tally, earlier: Evidence, random: np.random.Generator) -> Attempt | None:
@@ -99,7 +101,7 @@ def _until_enough(tally: Tally, earlier: Evidence, random: np.random.Generator) 
         both = Evidence()
         both.merge(earlier)
         both.merge(tally.evidence)
-        return _too_little(tally.prop, both)
+        return not tally.prop.examples or _too_little(tally.prop, both)
 
     found = try_each(tally, takewhile(lacking, tally.prop.planned(random)))
     if found or not lacking():

@@ -77,7 +77,7 @@ def fuzz(
         result = turn.result
         fuzzed.evidence[result.name].merge(turn.evidence)
         fuzzed.declined.update(result.declined)
-        fuzzed.not_checked.update(result.not_checked)
+        fuzzed.not_checked.update(turn.not_checked)
         fuzzed.closest[result.name] = max(
             result.worst.ratio if result.worst else 0.0, fuzzed.closest.get(result.name, 0.0)
         )

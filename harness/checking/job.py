@@ -108,11 +108,15 @@ class Job(ExitStack):
     def _identities(self, proofs: PreRunProofs, step: str) -> StepOutcome:
         # The step-size proofs spend their time in a kernel, so they are made beside work in Python. Their own
         # steps then find them done, or meet their errors.
-        with ThreadPoolExecutor(2) as beside:
+        beside = ThreadPoolExecutor(2)
+        try:
             for label in () if self._proves_clocks else proofs.expected:
                 beside.submit(proofs.certify, label, False)
             identities, derivation = proofs.identities(), proofs.derivation()
             start_hypothesis()
+            beside.shutdown()
+        finally:
+            beside.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C waits for no queued proof
         proved = bool(identities) and all(identity.proved for identity in identities)
         status: Status = "pass" if proved else "fail"
         return StepOutcome(step=step, status=status, identities=identities, derivation=derivation)

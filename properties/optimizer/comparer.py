@@ -22,7 +22,7 @@ from gateclock.properties.pair.allowances import gaps
 from gateclock.properties.pair.baseline import Rejected
 from gateclock.properties.pair.calls import isolated_state
 from gateclock.properties.pair.float_formats import FLOAT32, FLOAT64, name_of_unit
-from gateclock.properties.pair.judgement import NOT_WIDENED, OPENINGS, Judgement
+from gateclock.properties.pair.judgement import EXCUSED, NOT_WIDENED, OPENINGS, Judgement
 from gateclock.properties.pair.nests import same_bits
 from gateclock.properties.pair.sensitivity import planted
 from gateclock.properties.trial import Comparison, Rounding, Trial
@@ -332,6 +332,7 @@ def _record(trial: Trial, both: BothRuns, judgement: Judgement) -> None:
     """Count the case as compared if some weight is decided late in the run, or has the reference's bits."""
     allowance, watched = judgement.allowance, both.baseline.watched
     assert isinstance(allowance, RunAllowance)
+    trial.not_checked.update([EXCUSED] * allowance.met_pole)
     late = len(watched) // 2 if both.baseline.steps > SHORT else 0
     worst = {excess.quantity: excess for excess in judgement.excesses}
     for name, got in both.got.values.items():

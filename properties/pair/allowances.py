@@ -58,7 +58,7 @@ class Allowance:
         self.noisy, self._floor, self._pooled, self._marking = noisy, floor, pooled, marking
         self._movement: dict[str, Tensor] = {}
         self._typical: dict[str, float] = {}
-        self._marking_runs_made = 0
+        self._marking_runs_made, self.met_pole = 0, False
 
     def worst(self, got: Mapping[str, Tensor], runs: int | None = None) -> list[Comparison]:
         """The worst entry of each result, after as few runs as cover them all, and `runs` at the most."""
@@ -93,7 +93,7 @@ class Allowance:
             self._movement[name] = movement if known is None else torch.maximum(known, movement, out=known)
 
     def give_up_at_poles(self, runs: int) -> None:
-        """Leave undecided each entry that one of so many marking `runs` makes NaN."""
+        """Allow any finite gap in each entry that one of so many marking `runs` makes NaN."""
         while self._marking and self._marking_runs_made < runs:
             moved, reach = self._marking(self._marking_runs_made)
             self._marking_runs_made += 1
@@ -105,7 +105,9 @@ class Allowance:
             # Marks that have spread, as through a later product of matrices, would excuse every fault.
             if sum(int(mask.sum()) for mask in marks.values()) <= reach:
                 for name, mask in marks.items():
-                    self._movement[name].masked_fill_(mask, math.inf)
+                    # Not infinity, which would excuse the NaN of a candidate that has left out a guard.
+                    self._movement[name].masked_fill_(mask, torch.finfo(self._movement[name].dtype).max / 2)
+                    self.met_pole |= bool(mask.any())
 
     def complete(self) -> None:
         while self.runs_made < self.runs:

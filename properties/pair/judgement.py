@@ -23,6 +23,7 @@ NOT_WIDENED = (
     "whether the candidate is the same function in float64. It computes outside torch, has tensors of its "
     "own or is very large, so it was judged at its own precision alone, which is less sensitive"
 )
+EXCUSED = "entries that rounding may move far: at a tie, a branch, or a divisor that it can cancel"
 OPENINGS = {
     FailureKind.ANOTHER_FUNCTION: "another function: ",
     FailureKind.LOST_DIGITS: "the same function, but it loses far more digits than the reference: ",
@@ -43,6 +44,7 @@ class Judgement:
     kind: FailureKind | None = None
     # Whether it is of the results in float64.
     is_wide: bool = False
+    has_excuses: bool = False
 
     @property
     def failing(self) -> list[Comparison]:
@@ -108,7 +110,7 @@ class BothCalls:
                     or (not is_wide and allowance.is_like_its_neighbours(one, got[one.quantity]))
                 )
             ]
-            return Judgement(allowance, got, kept, is_wide=is_wide)
+            return Judgement(allowance, got, kept, is_wide=is_wide, has_excuses=len(kept) < len(excesses))
 
         digits = judged(baseline.digits, self.got)
         worst = next(iter(digits.failing), None)
@@ -155,6 +157,7 @@ def record(trial: Trial, both: BothCalls, judgements: list[Judgement], step: int
         if name not in both.differing and value.numel() and not value.isnan().all():
             trial.record(Comparison(name, step, (), 0.0, 0.0, 0.0, 0.0))
     for judgement in judgements:
+        trial.not_checked.update([EXCUSED] * (judgement.has_excuses or judgement.allowance.met_pole))
         for excess in judgement.excesses:
             if judgement.allowance.is_mostly_decided(excess.quantity) and excess.allowed < math.inf:
                 trial.record(replace(excess, step=step))

@@ -10,6 +10,7 @@ from gateclock import InputError
 from gateclock.properties.pair.allowances import Allowance, margin
 from gateclock.properties.pair.baseline import CallBaseline
 from gateclock.properties.pair.domains import Domain, domain_of
+from gateclock.properties.pair.judgement import EXCUSED
 
 
 def rows(n=4, d=16):
@@ -224,7 +225,8 @@ def regrouped_step(w, x, m):
 
 
 def test_a_divisor_that_rounding_cancels_to_zero_is_not_blamed(checked):
-    assert not checked("values", regrouped_step, adam_step, adam_inputs).failure
+    result = checked("values", regrouped_step, adam_step, adam_inputs)
+    assert not result.failure and EXCUSED in result.not_checked
     assert checked("values", lambda w, x, m: regrouped_step(w, x, 1.01 * m), adam_step, adam_inputs).failure
 
 
@@ -261,3 +263,21 @@ def test_an_annotation_may_name_what_only_a_type_checker_imports(checked):
 
     assert checked("sizes", dotted, annotated, inputs).status == "pass"
     assert checked("scheduler", sgd, torch.optim.SGD, None).status == "pass"
+
+
+def test_a_pole_does_not_excuse_the_nan_of_a_missing_clamp(checked):
+    def inputs(n=64):
+        a, b = torch.randn(2, n)
+        return a, torch.cat([b[:-1], a[-1:]])
+
+    def ratio(a, b, least=1e-12):
+        return (a - b) / (a.exp() - b.exp()).abs().clamp_min(least)
+
+    assert checked("example", lambda a, b: ratio(a, b, 0), ratio, inputs).failure.kind == "nonfinite"
+
+
+@pytest.mark.slow
+def test_the_shortest_fuzz_tries_what_a_check_does_and_lists_nothing_false():
+    fuzzed = gateclock.fuzz(lambda x: dotted(x) * (len(x) > 1), reference=total, inputs=rows, seconds=1e-3)
+    assert "sizes" in {failure.property for failure in fuzzed.failures}
+    assert not [note for note in fuzzed.not_checked if "no sizes" in note or "no argument" in note]

@@ -46,9 +46,10 @@ def elu(x):
 ELU = Rewrites("elu", elu, inputs)
 
 
-@ELU.correct()
+@ELU.faulty()
 @upcast
 def expm1(x):
+    """Written as correct. But torch 2.16 gives a clamp no slope at its bound, and ELU's is 1 at zero."""
     return torch.where(x > 0, x, x.clamp_max(0).expm1())
 
 
