@@ -43,12 +43,13 @@ bench: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks
 
-# The survey has an environment of its own. timm would bring torchvision, and Liger-Kernel comes in two versions.
+# The survey has an environment of its own, and Liger-Kernel comes in two versions. timm would bring torchvision,
+# and Keras would bring h5py, which has no wheel for Python 3.15. Their optimizers use neither.
 survey/.venv/ready: survey/requirements.txt pyproject.toml
 	test -d survey/.venv || $(PYTHON) -m venv survey/.venv
 	survey/.venv/bin/pip install --quiet --requirement survey/requirements.txt --editable .
-	survey/.venv/bin/pip install --quiet --no-deps timm==1.1.0
-	for version in 0.6.4 0.8.5; do survey/.venv/bin/pip install --quiet --no-deps --upgrade \
+	survey/.venv/bin/pip install --quiet --no-deps keras==3.16.0 timm==1.1.0
+	for version in 0.6.4 0.8.7; do survey/.venv/bin/pip install --quiet --no-deps --upgrade \
 		--target survey/.venv/liger-$$version liger-kernel==$$version || exit; done
 	touch $@
 

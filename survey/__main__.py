@@ -29,7 +29,7 @@ PARTS = {
     "torch": "survey.torch_optim:entries",
     "counterparts": "survey.counterparts:entries",
     "liger-0.6.4": "survey.liger:entries",
-    "liger-0.8.5": "survey.liger:entries",
+    "liger-0.8.7": "survey.liger:entries",
     "compiled": "survey.torch_optim:compiled_entries",
 }
 
