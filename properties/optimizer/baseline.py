@@ -106,7 +106,7 @@ class RunAllowance(Allowance):
     def _ages(self, name: str) -> Tensor:
         """How many steps each entry may have been rounded for. One that has always been zero has not been."""
         centre = self.centre[name]
-        steps = torch.tensor(self._baseline.watched).reshape(-1, *[1] * (centre.ndim - 1))
+        steps = torch.tensor(self._baseline.watched, device="cpu").reshape(-1, *[1] * (centre.ndim - 1))
         is_asleep = ((centre == 0) & (self._baseline.starts[name] == 0)).long().cumprod(0)
         return (steps - (steps * is_asleep).cummax(0).values).double()
 

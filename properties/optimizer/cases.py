@@ -274,7 +274,7 @@ def _schedules(steps: int) -> list[tuple[float, ...]]:
 
 
 def _tensor(values: Any, dtype: torch.dtype) -> Tensor:
-    return torch.tensor(np.asarray(values, order="C")).to(dtype)
+    return torch.tensor(np.asarray(values, order="C"), device="cpu").to(dtype)
 
 
 def _with(case: Case, **changes: Any) -> Case:

@@ -144,7 +144,7 @@ def _as_adam(both: BothRuns) -> Callable[..., Any] | None:
 
 
 def _zero_filled(weight: Any) -> Any:
-    steps = torch.tensor(weight.missing, dtype=torch.long) - 1
+    steps = torch.tensor(weight.missing, dtype=torch.long, device="cpu") - 1
     return replace(weight, missing=(), gradients=weight.gradients.index_fill(0, steps, 0))
 
 

@@ -76,7 +76,7 @@ class RunComparer:
 
     def probe(self, shape: tuple[int, ...]) -> RunBaseline:
         """Two steps of the reference at its defaults, on a weight of `shape`. It may raise Rejected."""
-        values = torch.tensor(np.random.default_rng(0).standard_normal((3, *shape))).to(self.dtype)
+        values = torch.from_numpy(np.random.default_rng(0).standard_normal((3, *shape))).to(self.dtype)
         fixed = {name: value for name, value in self.fixed.items() if name in self.signature.required}
         run = OptimizerRun((Weight(values[0].clone(), values[1:].clone()),), watched=(1, 2))
         return RunBaseline(

@@ -110,7 +110,7 @@ class MistakenAdam(torch.optim.Optimizer):
         for group in self.param_groups:
             group["calls"] += 1
             for param in (param for param in group["params"] if param.grad is not None):
-                param.data.copy_(torch.as_tensor(self._stepped(param, group)))
+                param.data.copy_(torch.as_tensor(self._stepped(param, group), device="cpu"))
 
     def _stepped(self, param: Any, group: dict[str, Any]) -> Any:
         weight, g = param.detach().double().numpy(), param.grad.double().numpy()

@@ -55,7 +55,7 @@ def tensor_of(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.detach().to_dense() if value.layout != torch.strided else value.detach()
     if isinstance(value, bool | int | float):
-        return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
+        return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu")
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         if array.dtype.name == "bfloat16":  # JAX's, which NumPy does not know

@@ -130,7 +130,7 @@ class Noise:
             if operation.name in SOFTMAXES:
                 # Logits whose last digit is worth a factor of 1,000 decide nothing.
                 value.mul_(errors.clamp_(-_WILDEST, _WILDEST).exp_()).masked_fill_(
-                    torch.as_tensor(terms) * unit > 7, math.nan
+                    torch.as_tensor(terms, device=value.device) * unit > 7, math.nan
                 )
             else:
                 value.add_(errors)

@@ -18,7 +18,7 @@ def parts_of(name: str, leaves: Mapping[str, Any], domains: Mapping[str, Domain]
     shape, parts = leaves[name].shape, dict[str, Tensor]()
     for other, domain in domains.items():
         if other != name and other in leaves and domain in (Domain.LABELS, Domain.MASK, Domain.PADDING):
-            parts |= _marked_by(other, torch.as_tensor(leaves[other]).cpu(), shape)
+            parts |= _marked_by(other, torch.as_tensor(leaves[other], device="cpu"), shape)
     for axis, length in list(enumerate(shape))[:_AXES]:
         if length > 1:
             place = torch.arange(length, device="cpu").view(

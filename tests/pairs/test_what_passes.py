@@ -1,5 +1,7 @@
 """What a pass of a pair says, what is not a pass, and what is refused."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -281,3 +283,24 @@ def test_the_shortest_fuzz_tries_what_a_check_does_and_lists_nothing_false():
     fuzzed = gateclock.fuzz(lambda x: dotted(x) * (len(x) > 1), reference=total, inputs=rows, seconds=1e-3)
     assert "sizes" in {failure.property for failure in fuzzed.failures}
     assert not [note for note in fuzzed.not_checked if "no sizes" in note or "no argument" in note]
+
+
+def test_a_check_makes_its_own_tensors_whatever_the_default_device(checked):
+    """The meta device stands in for a GPU: any tensor of the harness's that lands there has no values."""
+
+    def inputs(n=4, d=8):
+        return torch.randn(n, d, device="cpu", requires_grad=True), torch.arange(n, device="cpu") % 2
+
+    def masked(x, mask):
+        return x.softmax(-1) * mask[:, None]
+
+    def logged(x, mask):
+        return x.log_softmax(-1).exp() * mask[:, None]
+
+    with torch.device("meta"):
+        assert [checked(name, logged, masked, inputs).status for name in ("values", "held-out")] == [
+            "pass"
+        ] * 2
+        assert (
+            checked("resume", partial(torch.optim.SGD, foreach=True), torch.optim.SGD, None).status == "pass"
+        )
