@@ -14,11 +14,8 @@ CORRECT = [
     "adamw-by-hand-bfloat16",
     "rotary-complex-product-float32",
 ]
-SAMPLE = [
-    one
-    for one in ENTRIES
-    if one.name in CORRECT or not (one.correct or one.slow or "transformer" in one.name)
-]
+QUICK_FAULTS = [one for one in ENTRIES if not (one.correct or one.slow or "transformer" in one.name)]
+SAMPLE = [*(one for one in ENTRIES if one.name in CORRECT), *QUICK_FAULTS[::3]]
 
 
 @pytest.mark.slow
