@@ -4,7 +4,7 @@ READY := .venv/ready
 # The tests start hundreds of processes, which would otherwise each compile the package.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup equivalence test quick lint types schema mutation bench survey
+.PHONY: setup equivalence test suite quick lint types schema mutation bench survey
 
 setup: $(READY)
 
@@ -16,8 +16,11 @@ $(READY): pyproject.toml constraints.txt
 equivalence: $(READY)
 	$(BIN)/pytest -m equivalence
 
-test: lint
-	$(BIN)/pytest -n 2 --dist worksteal
+test: $(READY)
+	$(MAKE) --jobs 2 lint suite
+
+suite: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not exhaustive'
 
 quick: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow and not equivalence'
@@ -37,6 +40,7 @@ schema: $(READY)
 	$(BIN)/python tests/checking/schema.py > docs/certificate.schema.json
 
 mutation: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal -m exhaustive
 	$(BIN)/python -m tests.mutation.pairs; pairs=$$?; $(BIN)/python -m tests.mutation && exit $$pairs
 
 bench: $(READY)

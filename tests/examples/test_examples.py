@@ -22,14 +22,10 @@ def failures(ended):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("file", ["jax_engine.py", "torch_float32.py"])
-def test_a_correct_example_passes(gateclock, file, tmp_path):
-    # The named runs have 75,000 steps, which take these engines most of a minute.
-    (tmp_path / "shorter.py").write_text(
-        "from dataclasses import replace\nfrom gateclock.properties.gated.model import MODEL as WHOLE\n"
-        "MODEL = replace(WHOLE, properties=[p for p in WHOLE.properties if p.name != 'named-runs'])"
-    )
-    ended = gateclock("check", f"{EXAMPLES / file}:train", "--model", "shorter.py:MODEL")
+def test_a_correct_example_passes(gateclock, file):
+    ended = gateclock("check", f"{EXAMPLES / file}:train")
     assert (ended.code, ended.json["verdict"]) == (0, "pass"), ended.err
 
 

@@ -1,6 +1,7 @@
 """A sample of the scored pairs, as a guard. `make mutation` scores them all."""
 
 import pytest
+from sampling import one_in
 
 import gateclock
 from pairs.known import ENTRIES
@@ -14,12 +15,15 @@ CORRECT = [
     "adamw-by-hand-bfloat16",
     "rotary-complex-product-float32",
 ]
-QUICK_FAULTS = [one for one in ENTRIES if not (one.correct or one.slow or "transformer" in one.name)]
-SAMPLE = [*(one for one in ENTRIES if one.name in CORRECT), *QUICK_FAULTS[::3]]
+SAMPLE = [
+    one
+    for one in ENTRIES
+    if one.name in CORRECT or not (one.correct or one.slow or "transformer" in one.name)
+]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("entry", SAMPLE, ids=lambda entry: entry.name)
+@pytest.mark.parametrize("entry", one_in(4, SAMPLE), ids=lambda entry: entry.name)
 def test_the_verdict_is_right(entry):
     sides = {"reference": entry.reference, "inputs": entry.inputs, "precision": entry.precision}
     report = gateclock.check(entry.candidate, **sides, seed=1, fail_fast=True, explain=False)

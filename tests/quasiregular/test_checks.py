@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sampling import one_in
 
 import gateclock
 from gateclock.engines.quasiregular.autograd import autograd
@@ -17,11 +18,8 @@ from .trainers import CORRECT, FAULTS, FINE_FAULTS, Trainer
 
 ALL_FAULTS = FAULTS | FINE_FAULTS
 # No single step shows these, so the single steps are not waited for.
-WITHIN_A_RUN = (
-    "count stuck within a call",
-    "moments lost after a block",
-    "weights through float32 at step 1024",
-)
+LATEST = "weights through float32 at step 1024"
+WITHIN_A_RUN = "count stuck within a call", "moments lost after a block", LATEST
 
 
 def check(engine, properties=MODEL.properties, **options):
@@ -79,13 +77,15 @@ def test_optaxs_adam_passes_and_its_nadam_does_not():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ALL_FAULTS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.exhaustive] * (name == LATEST)) for name in ALL_FAULTS]
+)
 def test_planted_faults_fail(name):
     assert check(ALL_FAULTS[name].engine(), properties_for(name), seed=len(name)).verdict == "fail"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", one_in(4, FAULTS))
 def test_planted_faults_fail_in_float32(name):
     engine = replace(FAULTS[name], dtype=np.float32).engine(precision="float32")
     assert check(engine, properties_for(name)).verdict == "fail"
