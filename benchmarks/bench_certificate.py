@@ -79,7 +79,12 @@ def rows() -> Iterator[Row]:
         timed(partial(batched_eigvalsh, data, runs), 1),
     )
     yield Row(
-        "quick step-size verdict", "4,096 cells, K = 36", ours, "batched eigvalsh", peer, "the start and the fixed point"
+        "quick step-size verdict",
+        "4,096 cells, K = 36",
+        ours,
+        "batched eigvalsh",
+        peer,
+        "the start and the fixed point",
     )
     runs = [Run(beta=beta, lambda_q=decay) for beta in betas for decay in np.geomspace(1e-6, 0.1, 16)]
     yield Row(
