@@ -1,7 +1,7 @@
 """The commands about runs of the gated model: certify, verify, predict, run and sweep."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 lazy from rich.console import Console
@@ -19,10 +19,6 @@ SetOption = Annotated[
 ]
 
 
-def _keys(settings: list[str] | None) -> dict[str, Any]:
-    return parse_settings(settings)
-
-
 @app.command(epilog="Example: gateclock certify p1 --set task=dense --prove --out proofs")
 def certify(
     run: RunArgument,
@@ -34,7 +30,7 @@ def certify(
     as_json: JsonOption = False,
 ) -> None:
     """Prove whether a run's step size is safe along its whole path. Exit 0 only if it is certified."""
-    finish(gateclock.certify(run, prove=prove, out=out, **_keys(settings)), as_json=as_json)
+    finish(gateclock.certify(run, prove=prove, out=out, **parse_settings(settings)), as_json=as_json)
 
 
 @app.command(epilog="Example: gateclock verify proofs/certificate.json")
@@ -60,7 +56,7 @@ def predict(
     Says too whether its step size is certified, and exits 0 whatever it finds. With --out, plots both risks,
     the gate and the events in prediction.png, and writes the curves and the state to prediction.csv.
     """
-    finish(gateclock.predict(source, out=out, progress=True, **_keys(settings)), as_json=as_json)
+    finish(gateclock.predict(source, out=out, progress=True, **parse_settings(settings)), as_json=as_json)
 
 
 @app.command(epilog="Example: gateclock run p1 --engine my_engine.py:train")
@@ -81,7 +77,7 @@ def run(
     Exits 0 if the category is as predicted, and all four times occur and are within two steps. A run that
     lacks a time is inconclusive. With --out, plots both in run.png.
     """
-    keys = _keys(settings)
+    keys = parse_settings(settings)
     load_run(source, keys)  # a bad run is refused before a process starts
 
     def train() -> Result:
@@ -116,5 +112,7 @@ def sweep(
 
     Writes cells.csv and a picture. After a kill, the same command resumes. Exits 0 whatever the cells hold.
     """
-    result = gateclock.sweep(source, vary, out=out, scheduler=scheduler, progress=True, **_keys(settings))
+    result = gateclock.sweep(
+        source, vary, out=out, scheduler=scheduler, progress=True, **parse_settings(settings)
+    )
     finish(result, as_json=as_json)

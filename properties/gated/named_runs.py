@@ -58,9 +58,13 @@ def _identities() -> list[Identity]:
     return prove_identities()
 
 
+def _derivation() -> str:
+    return hessian_mathml()  # a lambda would take the unresolved lazy name along to a worker
+
+
 PROOFS = PreRunProofs(
     identities=_identities,
-    derivation=lambda: hessian_mathml(),  # sympy loads only when it is called
+    derivation=_derivation,
     expected={label: "refused" if label == REFUSED else "certified" for label in RUNS},
     certify=certificate_of,
 )

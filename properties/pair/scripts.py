@@ -7,8 +7,8 @@ from string import Template
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
-lazy import torch
 
 from gateclock.properties.findings import FailureKind
 from gateclock.properties.model import Inquiry

@@ -58,3 +58,8 @@ def test_each_file_that_the_architecture_page_names_exists():
         folders = [ROOT, *(ROOT / name for name in re.findall(r"`(.+?)`", section.partition("\n")[0]))]
         for name in re.findall(r"`([\w./]+(?:\.pyi?|/))`", section):
             assert any((folder / name).exists() for folder in folders), name
+
+
+def test_the_gated_proofs_can_go_to_a_worker_before_sympy_has_loaded(python):
+    code = "import cloudpickle, gateclock.properties.gated.named_runs as m; cloudpickle.dumps(m.PROOFS)"
+    assert python("-c", code).err == ""
